@@ -1,0 +1,3 @@
+"""Two Bayesian nonparametric models as scikit-learn estimators."""
+
+__version__ = "0.1.0"

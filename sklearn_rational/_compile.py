@@ -1,0 +1,29 @@
+"""The one way in which this package compiles a hot loop."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough to vectorise sums. The flags that would make ``isnan`` and ``isinf`` false stay off.
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile ``function`` on its first call, as serial code that releases the GIL."""
+    try:
+        return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # a read-only install with no writable cache folder
+        return cast(Function, njit(**_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call; with no Python wrapper it compiles faster."""
+    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -1,0 +1,34 @@
+"""What every long computation needs: a seed, a progress bar and enough memory."""
+
+import numpy as np
+import psutil
+from sklearn.utils import check_random_state
+from tqdm import tqdm
+
+from sklearn_rational._typing import Seed
+
+
+def draw_seed(random_state: Seed) -> int:
+    """Return the integer from which all the generators of one fit are derived."""
+    if isinstance(random_state, int | np.integer):  # building a RandomState costs 0.1 ms
+        return int(random_state)
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def progress_bar(verbose: int, description: str, total: int | None, unit: str) -> tqdm:
+    """Return a progress bar that shows only if ``verbose``."""
+    return tqdm(desc=description, total=total, unit=unit, disable=not verbose)
+
+
+def require_memory(n_bytes: float, cause: str) -> None:
+    """Refuse work that cannot fit in memory; ``cause`` names the parameter or input at fault."""
+    if n_bytes < 2**26:
+        return
+    try:
+        if n_bytes > psutil.virtual_memory().available:
+            raise MemoryError
+        np.empty(int(n_bytes), np.uint8)  # touches no page, but meets the process's own cap
+    except MemoryError:
+        raise ValueError(
+            f"{cause} needs about {n_bytes / 2**30:,.1f} GiB of memory, more than is available."
+        ) from None
