@@ -27,3 +27,9 @@ def kernel(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call; with no Python wrapper it compiles faster."""
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a step of a hot loop: no call, no reference counts, no allocation, exact rounding."""
+    options = {**_OPTIONS, "fastmath": False, "forceinline": True, "_nrt": False}
+    return cast(Function, njit(no_cpython_wrapper=True, **options)(function))

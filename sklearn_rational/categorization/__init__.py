@@ -1,0 +1,1 @@
+"""Anderson's rational model of categorization: a Dirichlet process mixture over a table."""
