@@ -1,0 +1,5 @@
+"""Generators of tables and series whose true structure is known."""
+
+from sklearn_rational.datasets._tables import make_categorical_mixture
+
+__all__ = ["make_categorical_mixture"]
