@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sklearn_rational._running import draw_seed
+from sklearn_rational._report import Report
+from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._storage import StorableEstimator
 from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization._account import describe, explain
 from sklearn_rational.categorization._clusters import Rows
 from sklearn_rational.categorization._encoder import Encoder
 from sklearn_rational.categorization._features import ONE_HOT, as_array, declare_features, in_order
 from sklearn_rational.categorization._posterior import Posterior
+from sklearn_rational.categorization._profiles import Profiles
 from sklearn_rational.categorization._settings import Settings, check_settings
 from sklearn_rational.categorization._table import Table, read_table
+from sklearn_rational.categorization._warp import Warp
 
 
 class RationalModel(StorableEstimator):
@@ -102,6 +107,72 @@ class RationalModel(StorableEstimator):
         """The posterior that the attributes about partitions describe."""
         check_is_fitted(self)
         return self._posterior
+
+    @property
+    def _warp(self) -> Warp:
+        """What turns the encoder's rows into those of ``_main``."""
+        return Warp()
+
+    @property
+    def _best_profiles(self) -> Profiles:
+        main = self._main
+        return Profiles(main.partitions.clusters(main.best), main.prior, self._encoder, self._warp)
+
+    def _cluster_weights(self, rows: Rows) -> Iterator[FloatArray]:
+        """Chunk by chunk, P(cluster | row) in the best partition, with the new cluster last."""
+        return (weights for _, weights, _ in self._best_profiles.memberships(rows))
+
+    def describe_clusters(self) -> Report:
+        """Say what each cluster of the best partition is like.
+
+        Returns
+        -------
+        report : Report
+            A dict of columns, with one row a cluster: ``cluster``, ``n_rows``, the ``share of``
+            each label if there are labels, a ``summary`` of what most sets it apart, and for each
+            feature its most frequent value or its mean.
+
+        Examples
+        --------
+        >>> from sklearn_rational import RationalMixture
+        >>> X = [["red", "round"]] * 30 + [["green", "long"]] * 20
+        >>> RationalMixture(random_state=0).fit(X).describe_clusters()
+        cluster  n_rows  summary                              x0     x1
+        0        30      x0 = red (100%), x1 = round (100%)   red    round
+        1        20      x0 = green (100%), x1 = long (100%)  green  long
+        """
+        return describe(self._best_profiles)
+
+    def explain(self, X: Any, n_clusters: int = 3) -> Report:
+        """Say which clusters of the best partition drive the prediction for each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        n_clusters : int, default=3
+            The most clusters to list for one row, the heaviest first.
+
+        Returns
+        -------
+        report : Report
+            A dict of columns, with one row for each listed cluster: the ``row`` of ``X``, the
+            ``cluster`` (-1 for a new one), its ``weight``, its ``n_rows``, its ``P(label)`` for
+            each label, and its ``summary``.
+
+        Examples
+        --------
+        >>> from sklearn_rational import RationalMixture
+        >>> X = [["red", "round"]] * 30 + [["green", "long"]] * 20
+        >>> RationalMixture(random_state=0).fit(X).explain([["green", None]], n_clusters=1)
+        row  cluster  weight  n_rows  summary
+        0    1        0.9...  20      x0 = green (100%), x1 = long (100%)
+        """
+        rows = self._encode(X)
+        check_scalar(n_clusters, "n_clusters", Integral, min_val=1)
+        n_listed = len(rows.codes) * min(n_clusters, self.n_clusters_ + 1)
+        require_memory(8 * n_listed * (8 + self._encoder.label.n_values), f"{n_clusters=:,}")
+        return explain(self._best_profiles, self._cluster_weights(rows), n_clusters)
 
     @property
     def feature_types_(self) -> list[str]:

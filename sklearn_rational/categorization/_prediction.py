@@ -1,10 +1,11 @@
 """Which clusters a row belongs to. Every prediction is an average under these weights."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from sklearn_rational._compile import kernel
+from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization._clusters import NOBODY, SIZE, Prior, Rows, weigh
 from sklearn_rational.categorization._lanes import WIDTH, load, store
@@ -12,6 +13,22 @@ from sklearn_rational.categorization._partitions import roomy_copy
 from sklearn_rational.categorization._seating import chunk_rows
 
 WEIGHTS_A_CHUNK = 2**16  # stays in the processor's cache until it is used
+
+
+@inlined
+def _without_new(stats: FloatArray, n_used: int, shift: float, weights: FloatArray) -> float:
+    """The sum of the old clusters' weights, rescaled if the new cluster has drowned them."""
+    mass, top = 0.0, -math.inf
+    for k in range(n_used):
+        mass += weights[0, k]
+    if mass < 1e-100 and shift != 0:
+        for k in range(n_used):
+            top = weights[1, k] if weights[1, k] > top else top
+        mass = 0.0
+        for k in range(n_used):
+            weights[0, k] = stats[SIZE, k] * math.exp(weights[1, k] - top)
+            mass += weights[0, k]
+    return mass
 
 
 @kernel
@@ -24,10 +41,13 @@ def _memberships(
     weights: FloatArray,
     out: FloatArray,
     masses: FloatArray,
+    new_cluster: bool,
 ) -> None:
     for i in range(len(out)):
         mass, shift = weigh(stats, n_used, prior, rows, start + i, np.int64(NOBODY), weights)
         masses[0, i], masses[1, i] = mass, shift
+        if not new_cluster:
+            mass = _without_new(stats, n_used, shift, weights)
         for k in range(0, n_used + 1, WIDTH):
             store(out, (i, k), load(weights, (0, k)) * (1 / mass))
 
@@ -38,9 +58,12 @@ def with_new_cluster(clusters: FloatArray) -> FloatArray:
 
 
 def memberships(
-    clusters: FloatArray, prior: Prior, rows: Rows
+    clusters: FloatArray, prior: Prior, rows: Rows, new_cluster: bool = True
 ) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
-    """Yield, chunk by chunk: the rows, P(cluster | row) with the new cluster last, log p(row)."""
+    """Yield, chunk by chunk: the rows, P(cluster | row) with the new cluster last, log p(row).
+
+    Without ``new_cluster``, the probabilities are given that the row is in an old cluster.
+    """
     n_rows, n_used = len(rows.codes), clusters.shape[1]
     stats = roomy_copy(clusters, n_used)
     capacity = stats.shape[1]
@@ -49,10 +72,11 @@ def memberships(
     for start in range(0, n_rows, step):
         size = min(step, n_rows - start)
         out, masses = np.empty((size, capacity)), np.empty((2, size))
-        _memberships(stats, n_used, prior, rows, start, np.empty((2, capacity)), out, masses)
+        scratch = np.empty((2, capacity))
+        _memberships(stats, n_used, prior, rows, start, scratch, out, masses, new_cluster)
         yield (
             slice(start, start + size),
-            out[:, : n_used + 1],
+            out[:, : n_used + new_cluster],
             np.log(masses[0]) + masses[1] - everyone,
         )
 

@@ -77,6 +77,8 @@ def _seat(
         u = uniform(seed, clock + i)
         if own == NOBODY:
             log_mass += math.log(mass) + shift
+        elif greedy:
+            add(stats, own, prior, rows, i, -1.0)
         else:  # most rows stay where they are, so try that first
             stay = weights[0, own]
             if u * mass < stay:
