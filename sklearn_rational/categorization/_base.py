@@ -9,17 +9,25 @@ import numpy as np
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from sklearn_rational._progress import Progress
 from sklearn_rational._report import Report
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._storage import StorableEstimator
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization._account import describe, explain
-from sklearn_rational.categorization._clusters import Rows
+from sklearn_rational.categorization._clusters import Prior, Rows
 from sklearn_rational.categorization._encoder import Encoder
-from sklearn_rational.categorization._features import ONE_HOT, as_array, declare_features, in_order
+from sklearn_rational.categorization._features import (
+    DISCRETE,
+    ONE_HOT,
+    as_array,
+    declare_features,
+    in_order,
+)
+from sklearn_rational.categorization._inference import Method
 from sklearn_rational.categorization._posterior import Posterior
 from sklearn_rational.categorization._profiles import Profiles
-from sklearn_rational.categorization._settings import Settings, check_settings
+from sklearn_rational.categorization._settings import Settings, check_settings, published_prior
 from sklearn_rational.categorization._table import Table, read_table
 from sklearn_rational.categorization._warp import Warp
 
@@ -91,6 +99,20 @@ class RationalModel(StorableEstimator):
         self._encoder, rows = self._encoder.learn(table, self.n_samples_seen_)
         self.n_samples_seen_ += table.shape[0]
         return rows
+
+    def _extend(self, prior: Prior, rows: Rows, method: Method | None) -> None:
+        """Seat ``rows`` under ``prior``. A ``method`` starts the posterior afresh."""
+        posterior = Posterior.before_any_row(prior, method) if method else self._posterior
+        with Progress(
+            self.verbose, "Seating rows", posterior.method.work(len(rows.codes))
+        ) as progress:
+            self._posterior = posterior.extended(prior, rows, self.n_jobs, progress)
+
+    def _extend_published(self, rows: Rows, before: tuple[Encoder, Settings] | None) -> None:
+        """Seat ``rows`` under the papers' prior; ``before`` is what the previous call used."""
+        same = before is not None and before[0] is self._encoder and before[1] == self._settings
+        prior = self._posterior.prior if same else published_prior(self._settings, self._encoder)
+        self._extend(prior, rows, None if before else self._settings.method(self._seed))
 
     def _encode(self, X: Any) -> Rows:
         """Encode rows to be predicted."""
@@ -191,6 +213,25 @@ class RationalModel(StorableEstimator):
         return [
             as_array(list(f.codes) if f.kind == ONE_HOT else in_order(f.codes)) for f in features
         ]
+
+    @property
+    def coupling_(self) -> float:
+        """The coupling in use, given or learned."""
+        concentration = self._main.prior.concentration
+        return self._settings.coupling or 1 / (1 + concentration)
+
+    @property
+    def beta_(self) -> FloatArray:
+        """Each feature's beta, as a mean over its values; NaN for one that is not discrete."""
+        prior = self._main.prior
+        return np.array(
+            [
+                prior.pseudo[prior.values(self._warp.column(f.slot))].mean()
+                if f.kind in (DISCRETE, ONE_HOT)
+                else np.nan
+                for f in self._encoder.features
+            ]
+        )
 
     @property
     def n_clusters_(self) -> int:

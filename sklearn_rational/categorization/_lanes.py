@@ -155,6 +155,15 @@ _elementwise(math.exp, 1, _exp)
 _elementwise(math.log, 1, _log)
 
 
+def smaller(a: Any, b: Any) -> Any:
+    """The smaller of two values in each lane. Only compiled code can call it."""
+
+
+_elementwise(
+    smaller, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
+)
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """A pointer to the lanes that start at ``array[index]``, checked if bounds checks are on."""
     kind, index_kind = signature.args[:2]

@@ -9,11 +9,11 @@ from scipy.special import logsumexp
 from sklearn_rational._progress import Progress
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization._clusters import SIZE, Prior, Rows, value_probabilities
+from sklearn_rational.categorization._clusters import SIZE, Prior, Rows
 from sklearn_rational.categorization._inference import Method, learn, start
 from sklearn_rational.categorization._partitions import Partitions, most_probable, pool, widen
-from sklearn_rational.categorization._prediction import average, with_new_cluster
 
+record("rows")(Rows)
 record("prior")(Prior)
 record("partitions")(Partitions)
 record("method")(Method)
@@ -63,8 +63,3 @@ class Posterior:
     @property
     def log_evidence(self) -> float:
         return float(logsumexp(self.partitions.log_evidence, b=self.partitions.weights))
-
-    def column_probabilities(self, rows: Rows, column: int) -> FloatArray:
-        """P(value | row) by code, for a discrete column that is missing in ``rows``."""
-        values = value_probabilities(with_new_cluster(self.pooled), self.prior, column)
-        return average(self.pooled, self.prior, rows, np.ascontiguousarray(values.T))

@@ -7,7 +7,14 @@ import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization._clusters import NOBODY, SIZE, Prior, Rows, weigh
+from sklearn_rational.categorization._clusters import (
+    NOBODY,
+    SIZE,
+    Prior,
+    Rows,
+    value_probabilities,
+    weigh,
+)
 from sklearn_rational.categorization._lanes import WIDTH, load, store
 from sklearn_rational.categorization._partitions import roomy_copy
 from sklearn_rational.categorization._seating import chunk_rows
@@ -87,3 +94,9 @@ def average(clusters: FloatArray, prior: Prior, rows: Rows, values: FloatArray) 
     for chunk, weights, _ in memberships(clusters, prior, rows):
         np.matmul(weights, values, out=result[chunk])
     return result
+
+
+def column_probabilities(clusters: FloatArray, prior: Prior, rows: Rows, column: int) -> FloatArray:
+    """P(value | row) by code, for a discrete column that is missing in ``rows``."""
+    values = value_probabilities(with_new_cluster(clusters), prior, column)
+    return average(clusters, prior, rows, np.ascontiguousarray(values.T))

@@ -10,6 +10,7 @@ from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization._clusters import Prior, make_prior, paper_normal
 from sklearn_rational.categorization._encoder import Encoder
+from sklearn_rational.categorization._features import NUMERIC
 from sklearn_rational.categorization._inference import METHODS, Method
 
 SMALLEST, LARGEST = 1e-100, 1e100  # of any beta or prior weight; beyond them products overflow
@@ -136,14 +137,18 @@ def normal_prior(settings: Settings, encoder: Encoder) -> FloatArray:
     return normal
 
 
+def column_betas(settings: Settings, encoder: Encoder) -> FloatArray:
+    """The given beta of each column of the codes, the label first; NaN where it is "auto"."""
+    betas = np.full(len(encoder.discrete), settings.beta_label or np.nan)
+    given = feature_betas(np.nan if settings.beta is None else settings.beta, encoder)
+    for feature, beta in zip(encoder.features, given, strict=True):
+        if feature.slot >= 0 and feature.kind != NUMERIC:
+            betas[feature.slot] = beta
+    return betas
+
+
 def published_prior(settings: Settings, encoder: Encoder) -> Prior:
     """The papers' prior, from settings that are all given."""
-    assert settings.coupling and settings.beta and settings.beta_label
-    betas = np.full(len(encoder.discrete), settings.beta_label)
-    for feature, beta in zip(encoder.features, feature_betas(settings.beta, encoder), strict=True):
-        if feature.slot >= 0 and feature.kind != "numeric":
-            betas[feature.slot] = beta
-    normal = normal_prior(settings, encoder)
-    return make_prior(
-        settings.coupling, encoder.n_values, np.repeat(betas, encoder.n_values), normal
-    )
+    assert settings.coupling is not None
+    betas = np.repeat(column_betas(settings, encoder), encoder.n_values)
+    return make_prior(settings.coupling, encoder.n_values, betas, normal_prior(settings, encoder))

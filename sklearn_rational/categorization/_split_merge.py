@@ -25,11 +25,14 @@ from sklearn_rational.categorization._seating import Seating, first_empty
 
 LEFT, RIGHT, WHOLE, NEW = 0, 1, 2, 3  # the clusters of the scratch partition
 MOST_MOVES = 20
+ROWS_A_MOVE = 20  # what any move costs, in rows of a sweep
 
 
 def affordable_moves(sizes: FloatArray) -> int:
-    """How many moves cost about a fifth of a sweep. Only splits cost, each its cluster's size."""
-    return int(np.clip(0.2 / np.sum((sizes / sizes.sum()) ** 3), 1, MOST_MOVES))
+    """How many moves cost about a fifth of a sweep. A split costs the size of its cluster."""
+    n_rows = sizes.sum()
+    cost = ROWS_A_MOVE + (sizes**3).sum() / n_rows**2
+    return max(1, min(int(0.2 * n_rows / cost), MOST_MOVES))
 
 
 @inlined

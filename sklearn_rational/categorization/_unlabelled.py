@@ -1,20 +1,18 @@
 """What the mixture and the imputer share: learning a table that has no label."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_rational._progress import Progress
-from sklearn_rational._typing import BoolArray, FloatArray, Seed
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray, Seed
 from sklearn_rational.categorization._adaptive import Adaptive
 from sklearn_rational.categorization._base import RationalModel
 from sklearn_rational.categorization._clusters import Rows
-from sklearn_rational.categorization._encoder import Encoder
-from sklearn_rational.categorization._features import DISCRETE, ONE_HOT
 from sklearn_rational.categorization._posterior import Posterior
 from sklearn_rational.categorization._profiles import NumericProfile, Profiles
-from sklearn_rational.categorization._settings import Settings, published_prior
 from sklearn_rational.categorization._warp import Warp
 
 
@@ -107,15 +105,6 @@ class UnlabelledModel(RationalModel):
                 )
         return self
 
-    def _extend_published(self, rows: Rows, before: tuple[Encoder, Settings] | None) -> None:
-        same = before is not None and before[0] is self._encoder and before[1] == self._settings
-        prior = self._posterior.prior if same else published_prior(self._settings, self._encoder)
-        if before is None:
-            self._posterior = Posterior.before_any_row(prior, self._settings.method(self._seed))
-        work = self._posterior.method.work(len(rows.codes))
-        with Progress(self.verbose, "Seating rows", work) as progress:
-            self._posterior = self._posterior.extended(prior, rows, self.n_jobs, progress)
-
     def _note_whole_columns(self, rows: Rows) -> None:
         scales = self._encoder.scales
         raw = (rows.numbers + scales.centre) * scales.unit
@@ -137,25 +126,46 @@ class UnlabelledModel(RationalModel):
         main = self._main
         return Profiles(main.pooled, main.prior, self._encoder, self._warp)
 
+    @property
+    def _components(self) -> Profiles:
+        """The best partition, before any of its components are joined."""
+        return super()._best_profiles
+
+    @property
+    def component_clusters_(self) -> IntArray:
+        """The cluster that each component of the best partition belongs to."""
+        n_components = super().n_clusters_
+        return np.arange(n_components) if self._adaptive is None else self._adaptive.groups
+
+    @property
+    def n_clusters_(self) -> int:
+        """The number of clusters."""
+        return int(self.component_clusters_.max()) + 1
+
+    def _joining(self) -> Callable[[FloatArray], FloatArray]:
+        """A function that sums the columns of components by cluster, and keeps a new one last."""
+        groups = self.component_clusters_
+        if len(groups) == self.n_clusters_:
+            return lambda columns: columns
+        groups = np.append(groups, self.n_clusters_)
+        order = np.argsort(groups, kind="stable")
+        starts = np.unique(groups[order], return_index=True)[1]
+
+        def join(columns: FloatArray) -> FloatArray:
+            n = columns.shape[1]
+            return np.add.reduceat(columns[:, order[:n]], starts[starts < n], axis=1)
+
+        return join
+
+    @property
+    def _best_profiles(self) -> Profiles:
+        return replace(self._components, clusters=self._joining()(self._components.clusters))
+
+    def _cluster_weights(self, rows: Rows, *, new_cluster: bool = True) -> Iterator[FloatArray]:
+        join, chunks = self._joining(), self._components.memberships(rows, new_cluster=new_cluster)
+        return (join(weights) for _, weights, _ in chunks)
+
     def _plausible(self, values: FloatArray, profile: NumericProfile) -> FloatArray:
         """Keep numbers within the range seen, and whole in a column of whole numbers."""
         values = values.clip(*profile.seen_range)
         return np.rint(values) if self._whole[profile.slot] else values
-
-    @property
-    def coupling_(self) -> float:
-        """The coupling in use, given or learned."""
-        return self._settings.coupling or 1 / (1 + self._main.prior.concentration)
-
-    @property
-    def beta_(self) -> FloatArray:
-        """Each feature's beta, as a mean over its values; NaN for one that is not discrete."""
-        prior = self._main.prior
-        return np.array(
-            [
-                prior.pseudo[prior.values(self._warp.column(f.slot))].mean()
-                if f.kind in (DISCRETE, ONE_HOT)
-                else np.nan
-                for f in self._encoder.features
-            ]
-        )
