@@ -6,6 +6,7 @@ first rows and starts afresh on them whenever they have doubled; after that it k
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from sklearn_rational.categorization._empirical_bayes import (
 from sklearn_rational.categorization._encoder import Encoder
 from sklearn_rational.categorization._features import NUMERIC
 from sklearn_rational.categorization._gibbs import run_chain
+from sklearn_rational.categorization._grouping import NO_CROSSINGS, Crossings, find_groups
 from sklearn_rational.categorization._inference import Method
 from sklearn_rational.categorization._partitions import roomy_copy, stack, widen
 from sklearn_rational.categorization._posterior import Posterior
@@ -137,6 +139,11 @@ def _led(posterior: Posterior, leader: int, rows: Rows, progress: Progress) -> L
     return LedPosterior(prior, posterior.method, partitions, seats)
 
 
+def _crossed(crossings: Crossings, posterior: Posterior) -> Crossings:
+    """Only independent chains tell which components belong together."""
+    return crossings.after(posterior.seats) if posterior.method.n_chains > 1 else crossings
+
+
 def _joined(old: Rows, new: Rows) -> Rows:
     """Both sets of rows; columns that the encoder has gained since are missing in the old ones."""
     parts = []
@@ -169,6 +176,13 @@ class Adaptive:
     n_at_step: int  # the number of rows when the strengths last moved
     n_at_start: int  # and when the model last started afresh
     kept: Rows | None  # all the rows so far, while they are few
+    crossings: Crossings
+
+    @cached_property
+    def groups(self) -> IntArray:
+        """The cluster of each component of the best partition."""
+        n_components = self.posterior.partitions.n_clusters[self.posterior.best]
+        return find_groups(self.crossings, n_components)
 
     @classmethod
     def fitted(
@@ -193,7 +207,10 @@ class Adaptive:
             posterior = posterior.extended(prior, warped, n_jobs, progress)
             if method.name == "gibbs":
                 posterior = _led(posterior, posterior.best, warped, progress)
-        return cls(posterior, warp, strengths, n_rows, n_rows, rows if n_rows < KEPT_ROWS else None)
+        kept = rows if n_rows < KEPT_ROWS else None
+        return cls(
+            posterior, warp, strengths, n_rows, n_rows, kept, _crossed(NO_CROSSINGS, posterior)
+        )
 
     def extended(
         self, rows: Rows, encoder: Encoder, settings: Settings, n_jobs: int | None, verbose: int
@@ -214,4 +231,7 @@ class Adaptive:
         n_at_step = self.n_at_step
         if n_rows >= GROWTH_A_STEP * n_at_step:
             strengths, n_at_step = improved(strengths, posterior.partitions, given), n_rows
-        return Adaptive(posterior, self.warp, strengths, n_at_step, self.n_at_start, kept)
+        crossings = _crossed(self.crossings, posterior)
+        return Adaptive(
+            posterior, self.warp, strengths, n_at_step, self.n_at_start, kept, crossings
+        )

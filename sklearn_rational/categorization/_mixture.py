@@ -24,8 +24,10 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     """Anderson's rational model without a label: a Dirichlet process mixture of a mixed table.
 
     It finds the number of clusters itself and takes strings, numbers and missing cells as they
-    come. ``labels_``, ``predict`` and ``predict_proba`` speak of one partition, the best one.
-    Densities, samples and ``predict_column`` sum over all the partitions.
+    come. Densities, samples and ``predict_column`` sum over all the partitions that inference
+    keeps. ``labels_``, ``predict`` and ``predict_proba`` use the best one. Under a learned prior,
+    its components that the Gibbs chains do not keep apart are joined into one cluster; in the
+    published model each component is a cluster.
 
     Parameters
     ----------
@@ -60,11 +62,15 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        The cluster of each row of the latest call, in the best partition.
+        The cluster of each row of the latest call.
     n_clusters_ : int
-        The number of clusters in the best partition.
+        The number of clusters.
+    assignments_ : ndarray of shape (n_samples,)
+        The component of each row of the latest call, in the best partition.
+    component_clusters_ : ndarray of shape (n_components,)
+        The cluster that each component belongs to.
     weights_ : ndarray of shape (n_clusters_,)
-        The share of all rows in each of those clusters.
+        The share of all rows in each cluster.
     coupling_ : float
         The coupling in use.
     beta_ : ndarray of shape (n_features,)
@@ -92,7 +98,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     @property
     def labels_(self) -> IntArray:
         """The cluster of each row of the latest call, in the best partition."""
-        return self.assignments_
+        return self.component_clusters_[self.assignments_]
 
     @property
     def weights_(self) -> FloatArray:
@@ -112,8 +118,8 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         labels : ndarray of shape (n_samples,)
             Numbered like ``labels_``.
         """
-        chunks = self._best_profiles.memberships(self._encode(X), new_cluster=False)
-        return np.concatenate([weights.argmax(axis=1) for _, weights, _ in chunks])
+        chunks = self._cluster_weights(self._encode(X), new_cluster=False)
+        return np.concatenate([weights.argmax(axis=1) for weights in chunks])
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Weigh the clusters of the best partition, given that each row is in one of them.
@@ -130,9 +136,10 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         """
         rows, shape = self._encode(X), (self.n_clusters_,)
         require_memory(8 * len(rows.codes) * shape[0], f"Weighing {shape[0]:,} clusters for X")
-        result = np.empty((len(rows.codes), *shape))
-        for chunk, weights, _ in self._best_profiles.memberships(rows, new_cluster=False):
-            result[chunk] = weights
+        result, start = np.empty((len(rows.codes), *shape)), 0
+        for weights in self._cluster_weights(rows, new_cluster=False):
+            result[start : start + len(weights)] = weights
+            start += len(weights)
         return result
 
     def score_samples(self, X: Any) -> FloatArray:
