@@ -10,8 +10,13 @@ from sklearn_rational._typing import Seed
 
 def draw_seed(random_state: Seed) -> int:
     """Return the integer from which all the generators of one fit are derived."""
-    if isinstance(random_state, int | np.integer):  # building a RandomState costs 0.1 ms
-        return int(random_state)
+    if isinstance(random_state, int | np.integer) and 0 <= random_state < 2**32:
+        return int(random_state)  # building a RandomState costs 0.1 ms
+    if random_state is not None and not isinstance(random_state, np.random.RandomState):
+        raise ValueError(
+            "random_state must be None, a RandomState or an integer from 0 to 2**32 - 1; "
+            f"got {random_state!r}."
+        )
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 

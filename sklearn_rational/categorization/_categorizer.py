@@ -53,7 +53,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     n_particles : int or "auto", default="auto"
         The number of particles (100 if "auto") or Gibbs chains (up to 4 if "auto").
     n_sweeps : int or "auto", default="auto"
-        Gibbs sweeps after the first pass. "auto" is 20, or up to 4 if any prior is learned.
+        Gibbs sweeps after the first pass. "auto" is 20, or up to 10 if any prior is learned.
     categories : "auto" or list of array-like, default="auto"
         The values of each feature, which makes it discrete; None for a feature that is to be read
         from the data. Learning a value that is not listed is an error.
@@ -235,7 +235,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
                 self.n_jobs,
                 progress,
             )
-        method = committee_method(self._settings, len(rows.codes), self._seed) if first else None
+        method = committee_method(self._settings, rows, self._seed) if first else None
         self._extend(self._committee.priors.for_seating, rows, method)
 
     def _probabilities(self, rows: Rows) -> FloatArray:

@@ -71,9 +71,12 @@ def make_prior(
     pseudo = np.zeros(starts[-1])
     pseudo[np.arange(len(betas)) + column + 2] = betas
     pseudo[starts[:-1]] = np.bincount(column, betas, len(n_values))
-    digits_a_column = math.log10((2**31 + pseudo.max()) / np.min(betas, initial=1.0))
+    # The first column is the label, whose beta may be far smaller than any other.
+    most = math.log10(2**31 + pseudo.max())
+    first = most - math.log10(betas[: n_values[0]].min(initial=1.0))
+    each_other = most - math.log10(betas[n_values[0] :].min(initial=1.0))
     normal = np.empty((0, 4)) if normal is None else np.ascontiguousarray(normal, float)
-    run = max(1, int(280 / digits_a_column))
+    run = 1 + max(0, int((280 - max(first, each_other)) / each_other))
     return Prior((1 - float(coupling)) / float(coupling), starts, pseudo, normal, run)
 
 

@@ -193,6 +193,8 @@ class Encoder:
                 if new or features[i].column in table.texts:
                     features[i] = self._learn_feature(features[i], table, small, n_before)
             if any(a is not b for a, b in zip(features, self.features, strict=True)):
+                if not n_before:  # in the input's order, however each feature's type was settled
+                    features = [replace(feature, slot=-1) for feature in features]
                 encoder = replace(self, features=_with_slots(features))
                 codes, seen = encoder._small_codes(table)
         raw = encoder._raw_numbers(table)

@@ -24,10 +24,14 @@ CELLS_A_CHUNK = (
 )  # cells times clusters between two returns to Python: a few hundredths of a second
 
 
+def row_cost(rows: Rows) -> int:
+    """The work of weighing one row against one cluster, in discrete cells."""
+    return 4 + rows.codes.shape[1] + 16 * rows.numbers.shape[1]
+
+
 def chunk_rows(rows: Rows, n_clusters: int) -> int:
     """How many rows a kernel may weigh against ``n_clusters`` before Ctrl-C needs a turn."""
-    cells = 4 + rows.codes.shape[1] + 16 * rows.numbers.shape[1]
-    return max(1, CELLS_A_CHUNK // (cells * n_clusters))
+    return max(1, CELLS_A_CHUNK // (row_cost(rows) * n_clusters))
 
 
 @inlined

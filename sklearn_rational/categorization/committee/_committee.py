@@ -12,7 +12,7 @@ from sklearn_rational.categorization._encoder import LABEL, Encoder
 from sklearn_rational.categorization._inference import Method
 from sklearn_rational.categorization._posterior import Posterior
 from sklearn_rational.categorization._prediction import column_probabilities
-from sklearn_rational.categorization._seating import chunk_rows
+from sklearn_rational.categorization._seating import chunk_rows, row_cost
 from sklearn_rational.categorization._settings import Settings
 from sklearn_rational.categorization.committee._blend import Blend, fit_blend, label_loss, sharpen
 from sklearn_rational.categorization.committee._exemplars import Exemplars, tune_exemplars
@@ -22,8 +22,9 @@ from sklearn_rational.categorization.committee._sample import Sample
 from sklearn_rational.categorization.committee._view import make_view
 
 MEMBERS = ("counts", "profiles", "exemplars")
-TRUST = np.array([0.5, 3.0, 0.5])  # the other two are tuned on the very rows that judge them
+TRUST = np.array([2.0, 6.0, 2.0])  # the other two are tuned on the very rows that judge them
 ENOUGH_ROWS = 10  # to tune on
+VIEW_ROWS = 200_000  # that decide which values and bins get a term
 GROWTH = 1.25  # of any class between two tunings
 FEW_VALUES = 64  # a new value in a column with fewer calls for tuning
 
@@ -73,14 +74,21 @@ class Committee:
         return out
 
 
-def committee_method(settings: Settings, n_rows: int, seed: int) -> Method:
-    """Learned priors need few sweeps, and many rows need fewer still."""
+def _counts_alone(settings: Settings) -> bool:
+    """The other members have no beta, so a given one could not hold in them."""
+    return bool(settings.beta or settings.beta_label)
+
+
+def committee_method(settings: Settings, rows: Rows, seed: int) -> Method:
+    """Learned priors need few sweeps, and fewer still on many rows or beside other members."""
     method = settings.method(seed)
     if method.name != "gibbs":
         return method
-    n_sweeps = min(4, 4000 // n_rows) if settings.n_sweeps is None else settings.n_sweeps
+    most, cells = (10, 2**22) if _counts_alone(settings) else (4, 2**17)
+    affordable = cells // (len(rows.codes) * row_cost(rows))
     return method._replace(
-        n_particles=settings.n_particles or (4 if n_rows < 2000 else 2), n_sweeps=n_sweeps
+        n_particles=settings.n_particles or (4 if affordable else 2),
+        n_sweeps=max(1, min(most, affordable)) if settings.n_sweeps is None else settings.n_sweeps,
     )
 
 
@@ -111,10 +119,11 @@ def _tune(
     priors, folds, by_counts = learn_priors(
         priors, settings.coupling is None, sample, rng, progress
     )
-    if settings.beta or settings.beta_label or not any(f.slot >= 0 for f in encoder.features):
+    if _counts_alone(settings) or not any(f.slot >= 0 for f in encoder.features):
         return replace(plain, priors=priors)
 
-    view, held_out = make_view(sample.rows, encoder.n_values), np.concatenate(sample.held_out())
+    view = make_view(training.rows.take(slice(VIEW_ROWS)), encoder.n_values)
+    held_out = np.concatenate(sample.held_out())
     labels = sample.labels[held_out]
     fresh = tune_profiles(
         view, training, sample, folds, settings.coupling is None, rng, n_jobs, progress

@@ -25,15 +25,15 @@ from sklearn_rational.categorization._clusters import (
 from sklearn_rational.categorization._encoder import LABEL, Encoder
 from sklearn_rational.categorization._lanes import WIDTH, load, total
 from sklearn_rational.categorization._prediction import column_probabilities
-from sklearn_rational.categorization._seating import Seating
+from sklearn_rational.categorization._seating import Seating, row_cost
 from sklearn_rational.categorization._settings import Settings, column_betas, normal_prior
 from sklearn_rational.categorization.committee._blend import label_loss
 from sklearn_rational.categorization.committee._descent import descend
 from sklearn_rational.categorization.committee._sample import Sample
 
 COUPLINGS = (1 / 11, 1 / 2, 1 / 41)  # the first guess, then its rivals
-PURE = 0.01  # the label's strength while rows are seated, so that classes seldom share a cluster
-FOLD_ROWS = 1000  # that each fold's partition is made of
+PURE = 1e-30  # the label's strength while rows are seated, so that classes do not share a cluster
+FOLD_ROWS, FOLD_CELLS = 1000, 2**16  # the most that each fold's partition is made of
 BATCH, N_STEPS = 100, 15
 
 
@@ -142,9 +142,9 @@ class Fold:
 
 
 def _make_folds(sample: Sample, n_stats: int) -> list[Fold]:
-    folds = []
+    folds, n_rows = [], int(np.clip(FOLD_CELLS // row_cost(sample.rows), 200, FOLD_ROWS))
     for fold, held_out in enumerate(sample.held_out()):
-        seated = sample.rows.take(np.flatnonzero(sample.folds != fold)[:FOLD_ROWS])
+        seated = sample.rows.take(np.flatnonzero(sample.folds != fold)[:n_rows])
         hidden = sample.rows.take(held_out)
         hidden.codes[:, LABEL] = MISSING
         seating = Seating.after(np.zeros((n_stats, 0)), len(seated.codes))

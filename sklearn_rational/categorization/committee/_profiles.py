@@ -28,16 +28,13 @@ from sklearn_rational.categorization.committee._profile_kernels import (
 from sklearn_rational.categorization.committee._sample import Sample
 from sklearn_rational.categorization.committee._view import Terms, View, n_pairs, terms_of
 
-N_CLUSTERS = 32
-RATE, STREAM_RATE = 2.0, 0.5
-DAMPING = 40.0
-DECAY = 0.03
-JITTER = 0.3
-FROM_PARTITION = 0.5
-N_STAGES, GROWTH, PATIENCE = 12, 1.5, 3
-FIRST = 200
-FORGET = 1.0
-WIDE = 1.0
+FEWEST_CLUSTERS, MOST_CLUSTERS = 32, 128
+FROM_PARTITION, JITTER = 0.3, 0.3  # the sizes of the two parts of a table's starting values
+RATE, STREAM_RATE = 3.0, 0.5
+DAMPING = 40.0  # where AdaGrad's sums start, which makes the first steps plain gradient steps
+DECAY = 0.03  # the precision of a normal prior on the tables
+FIRST_STEPS, GROWTH, N_STAGES = 200, 1.5, 12  # each stage is longer than the one before
+PATIENCE, LEAST_GAIN = 3, 0.001  # stop after this many stages that gain less held-out loss
 MOST_PAIRS = 2**25  # rows times pairs held for training: 256 MiB
 CELLS_A_CHUNK = 2**26
 
@@ -183,7 +180,8 @@ def tune_profiles(
 ) -> Profiles:
     """Train on ``training`` until the loss on the held-out folds of ``sample`` stops falling."""
     n_classes, width = len(sample.class_counts), n_pairs(view)
-    classes = np.arange(padded(max(N_CLUSTERS, 2 * n_classes))) % n_classes
+    n_clusters = int(np.clip(np.sqrt(len(training.keys)) / 3, FEWEST_CLUSTERS, MOST_CLUSTERS))
+    classes = np.arange(padded(max(n_clusters, 2 * n_classes))) % n_classes
     shape = (view.n_terms, len(classes))
     require_memory(
         4 * 6 * len(folds) * shape[0] * shape[1], f"Tuning {n_classes:,} classes on {width:,} terms"
@@ -191,7 +189,7 @@ def tune_profiles(
     training = training.take(slice(max(len(sample.keys), MOST_PAIRS // width)))
     terms, labels = terms_of(view, training.rows), training.labels
     bias = np.log((sample.class_counts + 0.1) / np.bincount(classes))[classes]
-    damping = DAMPING * max(1, width / 32) ** WIDE
+    damping = DAMPING * max(1, width / 32)
     states = []
     for fold in folds:
         table = _from_partition(fold, view, classes) * min(1, 32 / width)
@@ -214,15 +212,16 @@ def tune_profiles(
     held_out, truth = best.held_out_terms(sample), np.concatenate([fold.labels for fold in folds])
     lowest, n_stale, start = np.inf, 0, 0
     for stage in range(N_STAGES):
-        stop = start + int(FIRST * max(1, len(labels) / 500) ** 0.75 * GROWTH**stage)
+        stop = start + int(FIRST_STEPS * max(1, len(labels) / 500) ** 0.75 * GROWTH**stage)
+        # Halving the sums keeps the steps from dwindling before a hard rule is learned.
         tasks = [
-            (lesson, state, damping + FORGET * (squares - damping), start, stop, progress)
+            (lesson, state, (damping + squares) / 2, start, stop, progress)
             for lesson, (state, squares) in zip(lessons, states, strict=True)
         ]
         states, start = run_tasks(_stage, tasks, n_jobs), stop
         latest = profiles()
         loss = label_loss(latest.predict_held_out(held_out), truth)
-        n_stale = 0 if loss < lowest - 0.001 else n_stale + 1
+        n_stale = 0 if loss < lowest - LEAST_GAIN else n_stale + 1
         if loss < lowest:
             best, lowest = latest, loss
         if n_stale == PATIENCE:

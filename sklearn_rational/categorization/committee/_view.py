@@ -20,7 +20,9 @@ from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization._clusters import Rows, layout
 
 N_KNOTS = 6
-LINE, KNOT, BIN = 0.5, 0.5, 0.3  # the size of each kind of term; smaller ones are learned later
+LINE, KNOT = 0.7, 0.5  # the size of each kind of term; smaller ones are learned later
+BIN, HEAPED_BIN = 0.15, 0.7  # exact values matter more in a column that repeats them
+ROWS_A_HEAP = 30
 FAR = 9.0  # the rank of a missing number: at full distance from every real one
 
 
@@ -32,7 +34,7 @@ class View(NamedTuple):
     lookup: IntArray  # the term of a missing cell, then of each value
     edges: FloatArray  # (n_numeric, n_edges) in order, with repeats
     ranks: FloatArray  # (n_numeric, n_edges) the share of the sample below each edge
-    moments: FloatArray  # (n_numeric, 2) mean and standard deviation
+    moments: FloatArray  # (n_numeric, 3) mean, standard deviation and the size of a bin's term
     first_numeric: int  # the first term of the numbers
     n_terms: int
 
@@ -45,7 +47,7 @@ class Terms(NamedTuple):
     points: FloatArray  # (n_rows, n_features) float32
 
 
-def _edges(column: FloatArray, n_edges: int) -> tuple[FloatArray, FloatArray, float, float]:
+def _edges(column: FloatArray, n_edges: int) -> tuple[FloatArray, FloatArray, list[float]]:
     """Half the edges cut the rows evenly and half the distinct values, which suits heaped columns."""
     values = np.sort(column[column == column])
     if not len(values):
@@ -57,24 +59,33 @@ def _edges(column: FloatArray, n_edges: int) -> tuple[FloatArray, FloatArray, fl
     )
     ranks = (values.searchsorted(edges) + values.searchsorted(edges, "right")) / (2 * len(values))
     inner = values.clip(values[len(values) // 200], values[-1 - len(values) // 200])
-    return edges, ranks, inner.mean(), inner.std() or values.std() or 1.0
+    bin_size = HEAPED_BIN if len(values) >= ROWS_A_HEAP * len(distinct) else BIN
+    return edges, ranks, [inner.mean(), inner.std() or values.std() or 1.0, bin_size]
+
+
+def _lookup(codes: IntArray, starts: IntArray) -> IntArray:
+    """Number the terms in order of appearance, so that renaming values changes nothing."""
+    places = (codes + starts[:-1] + 1).ravel()
+    has_term = np.bincount(places, minlength=starts[-1]) > 1 + len(codes) // 50_000
+    first = np.zeros(starts[-1], np.int64)
+    first[places[::-1]] = np.arange(len(places), 0, -1)
+    has_term[starts[:-1]], first[starts[:-1]] = True, 0
+    column = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    order, terms = np.lexsort((first, column)), np.empty_like(first)
+    terms[order] = np.cumsum(has_term[order])
+    return np.where(has_term, terms, terms[starts[column]])
 
 
 def make_view(rows: Rows, n_values: IntArray) -> View:
     """The view that suits these rows."""
     starts = layout(n_values[1:]) - 1
-    counts = np.bincount((rows.codes[:, 1:] + starts[:-1] + 1).ravel(), minlength=starts[-1])
-    has_term = counts > 1
-    has_term[starts[:-1]] = True
-    terms = np.cumsum(has_term)
-    lookup = np.where(has_term, terms, np.repeat(terms[starts[:-1]], n_values[1:] + 1))
-
+    lookup = _lookup(rows.codes[:, 1:], starts)
     n_rows, n_numeric = rows.numbers.shape
-    n_edges = 2 * int(np.clip(min(n_rows // 16, 10_000 // max(n_numeric, 1)), 4, 32))
-    (edges, ranks), moments = np.empty((2, n_numeric, n_edges)), np.empty((n_numeric, 2))
+    n_edges = 2 * int(np.clip(min(0.75 * math.sqrt(n_rows), 10_000 // max(n_numeric, 1)), 4, 128))
+    (edges, ranks), moments = np.empty((2, n_numeric, n_edges)), np.empty((n_numeric, 3))
     for j in range(n_numeric):
-        edges[j], ranks[j], *moments[j] = _edges(rows.numbers[:, j], n_edges)
-    first_numeric = 1 + int(has_term.sum())
+        edges[j], ranks[j], moments[j] = _edges(rows.numbers[:, j], n_edges)
+    first_numeric = 1 + int(lookup.max(initial=0))
     n_terms = first_numeric + n_numeric * (1 + N_KNOTS + n_edges + 1)
     return View(starts, lookup, edges, ranks, moments, first_numeric, n_terms)
 
@@ -107,7 +118,7 @@ def _fill(view: View, rows: Rows, index: IntArray, sizes: FloatArray, points: Fl
             index[i, p], sizes[i, p] = first, LINE * (4 if line > 4 else -4 if line < -4 else line)
             index[i, p + 1], sizes[i, p + 1] = first + 1 + knot, KNOT * (1 - upper)
             index[i, p + 2], sizes[i, p + 2] = first + 2 + knot, KNOT * upper
-            index[i, p + 3], sizes[i, p + 3] = first + 1 + N_KNOTS + below, BIN
+            index[i, p + 3], sizes[i, p + 3] = first + 1 + N_KNOTS + below, moments[j, 2]
 
 
 def n_pairs(view: View) -> int:
