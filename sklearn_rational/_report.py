@@ -39,4 +39,4 @@ def shown(cell: Any) -> str:
     """A cell as short text: three digits of a number, and all of its whole part."""
     if not isinstance(cell, float | np.floating):
         return str(cell)
-    return f"{cell:.0f}" if 100 <= abs(cell) < 1e12 else f"{cell:.3g}"
+    return f"{cell:.0f}" if 100 <= abs(float(cell)) < 1e12 else f"{cell:.3g}"

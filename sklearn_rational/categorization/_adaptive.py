@@ -23,7 +23,6 @@ from sklearn_rational.categorization._empirical_bayes import (
     improved,
 )
 from sklearn_rational.categorization._encoder import Encoder
-from sklearn_rational.categorization._features import NUMERIC
 from sklearn_rational.categorization._gibbs import run_chain
 from sklearn_rational.categorization._grouping import NO_CROSSINGS, Crossings, find_groups
 from sklearn_rational.categorization._inference import Method
@@ -34,7 +33,7 @@ from sklearn_rational.categorization._seating import Seating
 from sklearn_rational.categorization._settings import (
     NUMERIC_PRIOR_KEYS,
     Settings,
-    feature_betas,
+    column_betas,
     normal_prior,
 )
 from sklearn_rational.categorization._warp import Warp
@@ -60,7 +59,7 @@ class LedPosterior(Posterior):
 @kernel
 def _tally(stats: FloatArray, seats: IntArray, prior: Prior, rows: Rows) -> None:
     for i in range(len(seats)):
-        add(stats, np.int64(seats[i]), prior, rows, i, 1.0)
+        add(stats, seats[i], prior, rows, i, 1.0)
 
 
 def _seated(seats: IntArray, prior: Prior, rows: Rows) -> Seating:
@@ -74,10 +73,7 @@ def _seated(seats: IntArray, prior: Prior, rows: Rows) -> Seating:
 def _given(settings: Settings, encoder: Encoder, warp: Warp) -> Given:
     n_values = warp.n_values(encoder.n_values)
     betas = np.full(len(n_values), np.nan)
-    if settings.beta is not None:
-        for f, beta in zip(encoder.features, feature_betas(settings.beta, encoder), strict=True):
-            if f.slot >= 0 and f.kind != NUMERIC:
-                betas[warp.column(f.slot)] = beta
+    betas[[warp.column(f.slot) for f in encoder.discrete]] = column_betas(settings, encoder)
     fixed = [key in settings.numeric_prior for key in NUMERIC_PRIOR_KEYS]
     normal = np.where(fixed, normal_prior(settings, encoder), np.nan)
     return Given(settings.coupling or np.nan, n_values, betas, normal)
@@ -119,7 +115,7 @@ def _led(posterior: Posterior, leader: int, rows: Rows, progress: Progress) -> L
     """Put one chain first, and move each of its latest rows to its most probable cluster."""
     partitions, prior, n_rows = posterior.partitions, posterior.prior, len(rows.codes)
     order = np.roll(np.arange(len(partitions.copies)), -leader)
-    clusters, seats = [partitions.clusters(p) for p in order], posterior.seats[order]
+    clusters, seats = [partitions.clusters(p) for p in order.tolist()], posterior.seats[order]
     n_used = clusters[0].shape[1]
     seating = Seating(roomy_copy(clusters[0], n_used), n_used, seats[0].astype(np.int32))
     for _ in range(MOST_CLIMBS):

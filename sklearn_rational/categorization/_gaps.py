@@ -93,7 +93,7 @@ def drawn_fills(
         drawn = draw_from(weights, np.arange(len(weights)), rng)
         for of_gap, (part, here) in zip(clusters, parts, strict=True):
             of_gap[part] = drawn[here]
-    fills = []
+    fills: list[np.ndarray] = []
     for (feature, _, allowed), k in zip(gaps, clusters, strict=True):
         if feature.kind == NUMERIC:
             fills.append(profiles.numeric(feature).draw(k, rng))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
@@ -120,7 +121,7 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
         require_memory(n_draws * 2 * (rows.codes.nbytes + rows.numbers.nbytes), f"{n_draws=:,}")
         seed = self._seed if random_state is None else draw_seed(random_state)
         # With the seed alone, every batch of a stream would get the same random numbers.
-        rng = np.random.default_rng([seed, zlib.crc32(rows.codes), zlib.crc32(rows.numbers)])
+        rng = np.random.default_rng([seed, *(zlib.crc32(part.data) for part in rows)])
         partitions, tables = self._main.partitions, []
         particles = rng.permutation(np.repeat(np.arange(len(partitions.copies)), partitions.copies))
         for p in np.resize(particles, n_draws):
@@ -155,7 +156,12 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
                 fills.extend(_block_fills(feature.column, feature.n_values, rows, values, blanks))
             else:
                 fills.append(Fill(feature.column, rows, as_array(list(feature.codes))[values]))
-        return filled(X, [fill for fill in fills if len(fill.rows)])
+        result, names = filled(X, [fill for fill in fills if len(fill.rows)]), self._encoder.names
+        columns = list(getattr(result, "columns", names))
+        if columns != names and all(isinstance(name, str) for name in columns):
+            # After a fit without names, a frame's are those of get_feature_names_out.
+            return nw.from_native(result).rename(dict(zip(columns, names, strict=True))).to_native()
+        return result
 
 
 def _block_fills(

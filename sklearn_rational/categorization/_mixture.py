@@ -4,12 +4,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClusterMixin
-from sklearn.utils import check_scalar
+from sklearn.utils import Tags, check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import FloatArray, IntArray, Seed
-from sklearn_rational.categorization._clusters import SIZE
+from sklearn_rational.categorization._clusters import SIZE, Rows
 from sklearn_rational.categorization._conditional import (
     DiscreteDistribution,
     NumericDistribution,
@@ -52,6 +53,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         numeric column. The others are learned, or in the published model are the papers'.
     one_hot : "auto", False or list of int, default="auto"
         The width of each block of one-hot columns, in order. A block is one feature.
+        A sparse matrix must hold such blocks, or discrete columns only.
     n_jobs : int, default=None
         How many chains run at once. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
@@ -94,6 +96,20 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     >>> model.n_clusters_, adjusted_rand_score(truth, model.labels_) > 0.95
     (4, True)
     """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False  # only encoded categories are taken in that form
+        return tags
+
+    def _learn_rows(self, X: Any, *, first: bool) -> Rows:
+        rows = super()._learn_rows(X, first=first)
+        if sparse.issparse(X) and rows.numbers.size and ONE_HOT not in self.feature_types_:
+            raise ValueError(
+                "X is a sparse matrix with numeric columns and no one-hot block. Its zeros are "
+                "measurements like any other, so pass X.toarray()."
+            )
+        return rows
 
     @property
     def labels_(self) -> IntArray:

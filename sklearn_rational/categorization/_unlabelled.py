@@ -108,7 +108,7 @@ class UnlabelledModel(RationalModel):
     def _note_whole_columns(self, rows: Rows) -> None:
         scales = self._encoder.scales
         raw = (rows.numbers + scales.centre) * scales.unit
-        whole = ~(np.abs(raw - np.rint(raw)) > 1e-14 * (scales.unit + np.abs(raw))).any(axis=0)
+        whole: Any = ~(np.abs(raw - np.rint(raw)) > 1e-14 * (scales.unit + np.abs(raw))).any(axis=0)
         whole[: len(self._whole)] &= self._whole
         self._whole = whole
 

@@ -185,7 +185,7 @@ def anderson_matessa(order: str) -> Design:
 
 
 def shepard_hovland_jenkins(kind: int) -> Design:
-    """One of the six types of Shepard, Hovland and Jenkins (1961), as run by Nosofsky et al. (1994).
+    """A type of Shepard, Hovland and Jenkins (1961), as run by Nosofsky and others (1994).
 
     There are 16 blocks that hold each of the eight stimuli twice. The first is two runs of eight.
 

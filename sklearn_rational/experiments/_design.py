@@ -163,6 +163,8 @@ class Design:
         observed = human[measure].astype(float)
         if not np.isfinite(observed).all():
             raise ValueError(f"human[{measure!r}] must be finite; leave out the rows that are not.")
+        if measure != "rating" and not ((observed >= 0) & (observed <= 1)).all():
+            raise ValueError(f"human[{measure!r}] must be between 0 and 1.")
         shown = np.zeros((len(self.blocks), len(self.labels)), bool)
         shown[self._block_of_trial, self._schedule.stimuli] = True
         if measure == "error":

@@ -2,7 +2,7 @@
 
 Every evaluation uses the same learners, with the same orders and random numbers, so the loss is a
 fixed function of the parameters and a fit repeats. It has steps, where a learner's partition
-changes, so the search uses no gradient: a Sobol scan, then Nelder-Mead from its best points.
+changes, and several valleys, so the search is differential evolution.
 """
 
 import copy
@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, logit, logsumexp
+from scipy.optimize import differential_evolution
+from scipy.special import expit, logit
 from scipy.stats import qmc
 
 from sklearn_rational._progress import Progress
@@ -30,7 +30,7 @@ BOUNDS = {
     "beta_label": (0.001, 20.0),
     "exponent": (0.1, 20.0),
 }
-SCAN_POINTS, N_STARTS, STEPS_A_PARAMETER = 256, 4, 50
+POPULATION = 32
 
 
 class CurveFit(NamedTuple):
@@ -121,23 +121,25 @@ def _search(
     def parameters(point: FloatArray) -> dict[str, Any]:
         return given | {name: _from_unit(name, u) for name, u in zip(free, point, strict=True)}
 
-    n, n_steps = len(free), STEPS_A_PARAMETER * len(free)
-    scan = qmc.Sobol(n, seed=seed).random(SCAN_POINTS >> (len(BOUNDS) - n))
-    with Progress(verbose, "Fitting", len(scan) + (N_STARTS + 1) * n_steps) as progress:
+    population = qmc.Sobol(len(free), seed=seed).random(POPULATION if len(free) > 1 else 8)
+    n_generations = 10 * (len(free) + 1)
+    with Progress(verbose, "Fitting", len(population) * (1 + n_generations)) as progress:
 
         def objective(point: FloatArray) -> float:
             progress.advance(1)
             return loss(parameters(point))
 
-        def descend(start: FloatArray) -> Any:
-            simplex = np.vstack([start, start + 0.1 * np.diag(np.where(start < 0.5, 1, -1))])
-            options = {"initial_simplex": simplex, "maxfev": n_steps, "xatol": 1e-3, "fatol": 1e-4}
-            return minimize(
-                objective, start, method="Nelder-Mead", bounds=[(0, 1)] * n, options=options
-            )
-
-        starts = scan[np.argsort([objective(point) for point in scan])[:N_STARTS]]
-        best = descend(min(map(descend, starts), key=lambda result: result.fun).x)
+        best = differential_evolution(
+            objective,
+            [(0, 1)] * len(free),
+            init=population,
+            maxiter=n_generations,
+            recombination=0.9,
+            tol=0,
+            atol=1e-4,
+            polish=False,
+            seed=seed,
+        )
     return parameters(best.x), float(best.fun)
 
 
@@ -301,7 +303,7 @@ def fit_choices(
                 :, answered, responses[answered]
             ]
             logs = np.log(np.maximum(chosen, np.finfo(float).tiny)).sum(axis=1)
-            result -= logsumexp(logs) - math.log(n_learners)
+            result -= np.logaddexp.reduce(logs) - math.log(n_learners)
         return float(result)
 
     given = {"coupling": coupling, "beta": beta, "beta_label": beta_label, "exponent": exponent}

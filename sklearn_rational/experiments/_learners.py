@@ -197,8 +197,8 @@ def run_learners(
         record.beliefs[done] = 0
         shared = (prior, rows, schedule, seeds, record, done)
         if n == 1:
-            scratch = aligned_zeros((prior.n_stats, capacity)), np.empty((2, capacity))
-            done = _run_singles(*scratch, method.name == "local_map", *shared)
+            stats, weights = aligned_zeros((prior.n_stats, capacity)), np.empty((2, capacity))
+            done = _run_singles(stats, weights, method.name == "local_map", *shared)
         else:
             swarm = make_swarm(no_rows(prior, 1, n), capacity)
             done = _run_swarms(swarm, np.empty((n * shape[1], 2), np.int32), *shared)

@@ -52,19 +52,29 @@ COLUMNS = (
 def _rerun(**running: Any) -> Iterator[tuple[Any, ...]]:
     for (n_blocks, coupling), values in CORRELATIONS.items():
         for (name, learner), published in zip(LEARNERS.items(), values, strict=True):
-            priors = (coupling, 1.0, 1.0)
-            both = simulate(medin_schaffer(n_blocks), *priors, **learner, **running).compare()
+            design = medin_schaffer(n_blocks)
+            both = simulate(design, coupling, 1.0, 1.0, **learner, **running).compare()
             ours = np.corrcoef(both["rating"], both["model"])[0, 1]
-            yield "Medin-Schaffer", "correlation", name, n_blocks, *priors, published, ours
+            yield (
+                "Medin-Schaffer",
+                "correlation",
+                name,
+                n_blocks,
+                coupling,
+                1.0,
+                1.0,
+                published,
+                ours,
+            )
     for (name, learner), published in zip(LEARNERS.items(), ORDER_EFFECTS, strict=True):
         ours = order_effect(coupling=0.5, beta=1.0, **learner, **running)
         yield "Anderson-Matessa", "order effect", name, 1, 0.5, 1.0, np.nan, published, ours
     for (name, coupling, beta, beta_label), published in SUMS_OF_SQUARES.items():
-        priors, ours = (coupling, beta, beta_label), 0.0
+        learner, ours = LEARNERS[name] | running, 0.0
         for design in map(shepard_hovland_jenkins, SIX_TYPES):
-            both = simulate(design, *priors, EXPONENT, **LEARNERS[name], **running).compare()
+            both = simulate(design, coupling, beta, beta_label, EXPONENT, **learner).compare()
             ours += np.sum((both["error"] - both["model"]) ** 2)
-        yield "Six types", "sum of squares", name, 16, *priors, published, ours
+        yield "Six types", "sum of squares", name, 16, coupling, beta, beta_label, published, ours
 
 
 def published_results(

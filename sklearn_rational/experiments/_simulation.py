@@ -57,7 +57,7 @@ class Simulation:
     def stimuli(self) -> IntArray:
         return self.design._schedule.stimuli[self._order]
 
-    def _sums(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+    def _sums(self) -> tuple[IntArray, FloatArray, FloatArray]:
         """By block and stimulus: a learner's trials, responses by label, and errors (or NaN)."""
         design, n_learners = self.design, len(self._order)
         shape = (len(design.blocks), len(design.labels))

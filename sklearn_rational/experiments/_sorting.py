@@ -63,9 +63,10 @@ def feature_splits(simulation: Simulation) -> Report:
 
 
 def order_effect(**parameters: Any) -> float:
-    """Find the share of learners who sort by the features that Anderson and Matessa's order stresses.
+    """Find the share of learners who sort by the features that the order of the stimuli stresses.
 
-    It is the mean over the two orders, so 0.5 is no effect. Of their participants, 25 in 40 did.
+    It is the mean over Anderson and Matessa's two orders, so 0.5 is no effect. Of their 40
+    participants, 25 did.
 
     Parameters
     ----------
