@@ -90,7 +90,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     beta_label_ : float
         The label's beta, as a mean over the classes.
     feature_relevance_ : ndarray of shape (n_features,)
-        How far the predictions move, in nats, when a feature is shuffled. Only if a prior is "auto".
+        How far predictions move, in nats, when a feature is shuffled. Only if a prior is "auto".
     member_weights_ : dict of str to float
         The weight of "counts", "profiles" and "exemplars" in the prediction.
     n_clusters_ : int

@@ -81,7 +81,7 @@ def make_prior(
 
 
 def paper_normal(mean: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
-    """The papers' prior of numeric columns: sigma_0 is a quarter of the range, lambda_0 = a_0 = 1."""
+    """The papers' numeric prior: sigma_0 is a quarter of the range, and lambda_0 = a_0 = 1."""
     variance = np.where(high > low, (high - low) / 4, 1.0) ** 2
     return np.column_stack([mean, variance, np.ones((len(mean), 2))])
 

@@ -22,7 +22,7 @@ from sklearn_rational.categorization._features import (
     Feature,
     looks_numeric,
 )
-from sklearn_rational.categorization._one_hot import decode_blocks
+from sklearn_rational.categorization._one_hot import HEAD, block_map, decode_blocks
 from sklearn_rational.categorization._table import Table, Text, as_floats
 
 LABEL = 0  # the label's column in the codes; it stays missing in a model without one
@@ -67,24 +67,27 @@ class Scales:
 
     def encode(self, raw: FloatArray) -> FloatArray:
         with np.errstate(over="ignore"):
-            return np.clip(raw / self.unit - self.centre, -FARTHEST, FARTHEST, order="C")
+            encoded = np.divide(raw, self.unit, order="C")
+        encoded -= self.centre
+        return encoded.clip(-FARTHEST, FARTHEST, out=encoded)
 
     def decode(self, encoded: FloatArray, slot: int) -> FloatArray:
         return (encoded + self.centre[slot]) * self.unit[slot]
 
     def after(self, raw: FloatArray) -> "Scales":
-        """Take in more rows, perhaps with more columns. A column's first values fix its encoding."""
+        """Take in more rows, perhaps wider ones. A column's first values fix its encoding."""
         grow = np.zeros(raw.shape[1] - len(self.unit))
         unit, centre, count, total, low, high = (np.append(a, grow) for a in vars(self).values())
-        first, n = count == 0, (raw == raw).sum(axis=0)
-        if first.any():
-            largest = np.fmax.reduce(np.abs(raw[:, first]), initial=0)
-            unit[first] = np.where(largest > 0, largest, 1)
-            centre[first] = np.nansum(raw[:, first] / unit[first], axis=0) / np.maximum(n[first], 1)
-        encoded = replace(self, unit=unit, centre=centre).encode(raw)
-        low = np.fmin(low, np.fmin.reduce(encoded))  # the first mean, 0, is always within the range
-        high = np.fmax(high, np.fmax.reduce(encoded))
-        return Scales(unit, centre, count + n, total + np.nansum(encoded, axis=0), low, high)
+        present, extremes = raw == raw, np.array([np.fmin.reduce(raw), np.fmax.reduce(raw)])
+        first, n, largest = count == 0, present.sum(axis=0), np.abs(extremes).max(axis=0)
+        unit = np.where(first, np.where(largest > 0, largest, 1), unit)
+        scaled = replace(self, unit=unit, centre=np.zeros_like(unit)).encode(raw)
+        sums = scaled.sum(axis=0, where=present)
+        centre = np.where(first, sums / np.maximum(n, 1), centre)
+        lowest, highest = replace(self, unit=unit, centre=centre).encode(extremes)
+        # The first mean, 0, is always within the range.
+        low, high = np.fmin(low, lowest), np.fmax(high, highest)
+        return Scales(unit, centre, count + n, total + sums - n * centre, low, high)
 
 
 @record("encoder")
@@ -131,15 +134,22 @@ class Encoder:
 
     @cached_property
     def _blocks(self) -> IntArray | None:
-        """For each input column: the slot of its block, or -1, and the value that it stands for."""
-        blocks = np.full((2, len(self.names)), -1, np.int32)
-        for f in self.features:
-            if f.kind == ONE_HOT:
-                blocks[:, f.column : f.column + f.n_values] = [
-                    [f.slot] * f.n_values,
-                    range(f.n_values),
-                ]
-        return blocks if blocks.max() >= 0 else None
+        blocks = [feature for feature in self.features if feature.kind == ONE_HOT]
+        spans = [(f.column, f.column + f.n_values) for f in blocks]
+        return block_map(len(self.names), spans, [f.slot for f in blocks]) if blocks else None
+
+    def _decode_blocks(self, table: Table, blocks: IntArray, codes: IntArray) -> None:
+        for column in table.texts:
+            if blocks[0, column] >= 0:
+                raise ValueError(
+                    f"Column {self.names[column]!r} is in a one_hot block but holds text."
+                )
+        if (broken := decode_blocks(table, blocks, codes)).max() >= 0:
+            raise ValueError(
+                f"The one-hot block {self.discrete[broken.argmax()].name!r} is neither all 0 nor a "
+                f"single 1 in row {broken.max()}. If its columns are separate features, refit with "
+                "one_hot=False."
+            )
 
     def _small_codes(self, table: Table) -> tuple[IntArray, BoolArray]:
         _, columns, slots, lookup = self._plain
@@ -155,8 +165,8 @@ class Encoder:
     def _raw_numbers(self, table: Table) -> FloatArray:
         if not self.numeric:
             return np.empty((table.shape[0], 0))
-        columns, order = np.unique([f.column for f in self.numeric], return_inverse=True)
-        raw = np.array(table.dense(columns)[:, order], float, order="F")
+        raw = table.dense(np.array([f.column for f in self.numeric]))
+        raw = raw.astype(float, copy=bool(table.texts))
         for f in self.numeric:
             if f.column in table.texts:
                 try:
@@ -175,7 +185,7 @@ class Encoder:
                 if feature.kind == DISCRETE and (other or feature.column in table.texts):
                     codes[:, feature.slot] = encode_text(feature, table.text(feature.column))
         if self._blocks is not None:
-            decode_blocks(table, self._blocks[0], self._blocks[1], self.names, codes)
+            self._decode_blocks(table, self._blocks, codes)
         return Rows(codes, self.scales.encode(raw) if raw.size else raw)
 
     def encode(self, table: Table) -> Rows:
@@ -217,7 +227,9 @@ class Encoder:
             values = np.flatnonzero(small)
             if small[SMALL]:
                 cells = table.dense(np.array([feature.column])).astype(float)
-                values = np.unique(cells[cells == cells])
+                cells = cells[cells == cells]
+                decided = feature.kind == EMPTY and looks_numeric(np.unique(cells[:HEAD]))
+                values = np.unique(cells[:HEAD] if decided else cells)
             if feature.kind == EMPTY and looks_numeric(values):
                 return replace(feature, kind=NUMERIC)
             if np.isinf(values).any():

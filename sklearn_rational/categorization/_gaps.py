@@ -24,11 +24,8 @@ class Gap(NamedTuple):
 def unobserved(table: Table) -> list[IntArray]:
     """For each column, the rows that hold no value. A value that the model does not know is one."""
     if sparse.issparse(table.matrix):
-        stored = table.matrix
-        return [
-            np.sort(stored.indices[start:stop][np.isnan(stored.data[start:stop])])
-            for start, stop in zip(stored.indptr[:-1], stored.indptr[1:], strict=True)
-        ]
+        blank = (table.matrix != table.matrix).tocsc()
+        return np.split(blank.sorted_indices().indices, blank.indptr[1:-1])
     masks = np.asfortranarray(table.matrix != table.matrix).T
     return [
         np.flatnonzero(table.texts[j].positions < 0 if j in table.texts else mask)

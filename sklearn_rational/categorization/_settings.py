@@ -119,7 +119,7 @@ def feature_betas(beta: float | list[float], encoder: Encoder) -> FloatArray:
 
 
 def normal_prior(settings: Settings, encoder: Encoder) -> FloatArray:
-    """The prior of the numeric columns: the papers', from the rows so far, but for what is given."""
+    """The numeric columns' prior: what is given, or else the papers' from the rows so far."""
     scales = encoder.scales
     normal = paper_normal(scales.total / np.maximum(scales.count, 1), scales.low, scales.high)
     in_input_order = np.argsort(np.argsort([feature.column for feature in encoder.numeric]))

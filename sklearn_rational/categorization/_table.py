@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
 
 NUMBER_KINDS = "biuf"
+FEW_ROWS = 5000  # Python reads fewer strings than this before a query engine has started
 
 
 class Text(NamedTuple):
@@ -75,7 +77,7 @@ def _pandas_column(series: Any) -> FloatArray | Text:
 def _narwhals_column(series: Any) -> FloatArray | Text:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return series.cast(nw.Float64).to_numpy()
-    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+    if len(series) < FEW_ROWS or series.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return _numbers_or_text(factorize(np.fromiter(series.to_list(), object)))
     series = series.cast(nw.String)
     values = series.drop_nulls().unique(maintain_order=True).to_list()
@@ -89,7 +91,7 @@ def _narwhals_column(series: Any) -> FloatArray | Text:
 class Table:
     """A table whose columns of numbers are in ``matrix`` and whose other columns are ``texts``."""
 
-    matrix: Any  # (n_rows, n_columns) array or CSC matrix; NaN is missing, and text columns are NaN
+    matrix: Any  # (n_rows, n_columns) array or CSR matrix; NaN is missing, and text columns are NaN
     texts: dict[int, Text] = field(default_factory=dict)
 
     @property
@@ -97,12 +99,17 @@ class Table:
         return self.matrix.shape
 
     def dense(self, columns: IntArray) -> np.ndarray:
-        """These columns of ``matrix``, which must be in order, as an array."""
+        """These columns of ``matrix`` as an array, which may be the user's own."""
         if not sparse.issparse(self.matrix):
-            return self.matrix if len(columns) == self.shape[1] else self.matrix[:, columns]
+            everything = len(columns) == self.shape[1] and (columns[:-1] < columns[1:]).all()
+            return self.matrix if everything else self.matrix[:, columns]
         cause = f"Reading {len(columns):,} sparse columns that are not one-hot blocks (see one_hot)"
         require_memory(12 * self.shape[0] * len(columns), cause)
-        return self.matrix[:, columns].toarray()
+        return self.by_column[:, columns].toarray()
+
+    @cached_property
+    def by_column(self) -> Any:
+        return self.matrix.tocsc()
 
     def text(self, column: int) -> Text:
         """Any column by its distinct values."""
@@ -121,13 +128,13 @@ def _from_columns(columns: list[FloatArray | Text], n_rows: int) -> Table:
 
 
 def _checked(X: Any) -> Any:
-    """An array or CSC matrix of two dimensions, or scikit-learn's error that says why not."""
+    """An array or CSR matrix of two dimensions, or scikit-learn's error that says why not."""
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(X.mask, None, X.data.astype(object))
     elif not hasattr(X, "shape"):
         plain = np.asarray(X)
         X = np.asarray(X, object) if plain.dtype.kind in "US" else plain  # keep NaN from "nan"
-    return check_array(X, accept_sparse="csc", dtype=None, ensure_all_finite=False, input_name="X")
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
 
 
 def read_table(X: Any) -> Table:

@@ -59,7 +59,7 @@ def take_steps(
     rate: float,
     weights: FloatArray,
 ) -> None:
-    """Take AdaGrad steps ``start`` to ``stop`` on the label loss, going round the rows in ``order``."""
+    """Take AdaGrad steps ``start`` to ``stop`` on the label loss, going round ``order``."""
     for step in range(start, stop):
         i = order[step % len(order)]
         label, mass = np.int64(labels[i]), _weigh(table, index, sizes, i, weights)

@@ -135,7 +135,7 @@ def _stage(
 def _from_partition(fold: Fold, view: View, classes: IntArray) -> FloatArray:
     """For each cluster in turn, how the next largest one of its class differs from that class."""
     terms, labels = terms_of(view, fold.seated), fold.seated.codes[:, LABEL]
-    n_classes, (n_rows, width) = int(classes.max()) + 1, terms.index.shape
+    n_classes, width = int(classes.max()) + 1, terms.index.shape[1]
     groups, group_of_row, sizes = np.unique(
         fold.seating.seats * np.int64(n_classes) + labels, return_inverse=True, return_counts=True
     )

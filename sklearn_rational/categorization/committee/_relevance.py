@@ -16,7 +16,7 @@ MOST_CELLS = 2**24  # predicted in all; wide tables use fewer rows
 def feature_relevance(
     predict: Callable[[Rows], FloatArray], sample: Rows, encoder: Encoder
 ) -> FloatArray:
-    """The mean divergence of the predictions for shuffled rows when one feature comes from another row."""
+    """The mean divergence of the predictions when one feature is taken from another row."""
     n_features = len(encoder.features)
     n_rows = int(np.clip(MOST_CELLS // n_features**2, 8, 512))
     rows = Rows(sample.codes[:n_rows].copy(), sample.numbers[:n_rows].copy())

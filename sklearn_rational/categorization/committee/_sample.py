@@ -18,7 +18,7 @@ ENOUGH_HELD_OUT = 1200  # rows; once fewer folds hold this many, only those fold
 @record("sample")
 @dataclass(frozen=True)
 class Sample:
-    """Labelled rows in the order of their random keys. Keeping the smallest keys is a uniform draw."""
+    """Labelled rows in the order of random keys; those with the smallest are a uniform draw."""
 
     rows: Rows
     keys: FloatArray
@@ -27,7 +27,7 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Rows, counts_before: IntArray, rng: np.random.Generator) -> "Sample":
-        """All labelled ``rows``. Each class is dealt to the folds in turn, from where it left off."""
+        """All labelled ``rows``. Each class is dealt round the folds from where it left off."""
         labelled = np.flatnonzero(rows.codes[:, LABEL] != MISSING)
         rows = rows.take(rng.permutation(labelled))
         labels = rows.codes[:, LABEL]
@@ -64,7 +64,7 @@ class Sample:
         )
 
     def bounded(self) -> "Sample":
-        """The rows with the smallest keys, and a few of each class so that a rare one is not lost."""
+        """The rows with the smallest keys, and a few of each class so that none is lost."""
         order = np.argsort(self.keys, kind="stable")
         if len(order) > SAMPLE_ROWS:
             labels = self.rows.codes[order, LABEL]

@@ -48,7 +48,7 @@ class Terms(NamedTuple):
 
 
 def _edges(column: FloatArray, n_edges: int) -> tuple[FloatArray, FloatArray, list[float]]:
-    """Half the edges cut the rows evenly and half the distinct values, which suits heaped columns."""
+    """Half the edges cut the rows evenly, and half the distinct values, for heaped columns."""
     values = np.sort(column[column == column])
     if not len(values):
         values = np.zeros(1)
