@@ -8,7 +8,7 @@ from numba import njit
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough to vectorise sums. The flags that would make ``isnan`` and ``isinf`` false stay off.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
@@ -26,10 +26,11 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call; with no Python wrapper it compiles faster."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return cast(Function, njit(**options)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a step of a hot loop: no call, no reference counts, no allocation, exact rounding."""
-    options = {**_OPTIONS, "fastmath": False, "forceinline": True, "_nrt": False}
-    return cast(Function, njit(no_cpython_wrapper=True, **options)(function))
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(Function, njit(**options | {"fastmath": False})(function))

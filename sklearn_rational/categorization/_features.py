@@ -113,7 +113,7 @@ def _widths(one_hot: Any, categories: Any, table: Table, numeric: np.ndarray) ->
         return [1] * n_columns if one_list_a_column else find_blocks(table, ~numeric)
     if one_hot is False:
         return [1] * n_columns
-    widths = list(one_hot) if _listed(one_hot) else [None]
+    widths: list[Any] = list(one_hot) if _listed(one_hot) else [None]
     if (
         not all(isinstance(w, int | np.integer) and w > 0 for w in widths)
         or sum(widths) != n_columns

@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+intrinsic: Callable[..., Any] = extending.intrinsic  # callers do not pass the first argument
 _INT = ir.IntType(32)
 _ANY_ORDER = ("reassoc", "nnan", "nsz")
 
@@ -168,7 +169,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """A pointer to the lanes that start at ``array[index]``, checked if bounds checks are on."""
     kind, index_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, args[0])
-    if isinstance(index_kind, types.BaseTuple):
+    if hasattr(index_kind, "types"):  # a tuple
         pairs = list(zip(cgutils.unpack_tuple(builder, args[1]), index_kind, strict=True))
     else:
         pairs = [(args[1], index_kind)]

@@ -69,8 +69,8 @@ def decode_blocks(table: Table, blocks: IntArray, codes: IntArray) -> IntArray:
     Returns for each slot a row in which its block is neither that nor a single 1, or else -1.
     """
     broken = np.full(codes.shape[1], -1)
-    for start, *entries in _row_chunks(table.matrix):
-        _decode(*entries, blocks, codes, broken, start)
+    for start, ends, columns, cells in _row_chunks(table.matrix):
+        _decode(ends, columns, cells, blocks, codes, broken, start)
     return broken
 
 

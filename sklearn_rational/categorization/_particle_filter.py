@@ -14,7 +14,7 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import require_memory
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization._clusters import NOBODY, Prior, Rows, add, weigh
 from sklearn_rational.categorization._lanes import WIDTH, aligned_zeros, load, padded, store
 from sklearn_rational.categorization._partitions import Partitions, roomy_copy
@@ -64,7 +64,7 @@ def weigh_swarm(swarm: Swarm, n_live: int, prior: Prior, rows: Rows, i: int) -> 
             prior,
             rows,
             i,
-            np.int64(NOBODY),
+            int64(NOBODY),
             swarm.weights[p],
         )
         top = masses[1, p] if masses[1, p] > top else top

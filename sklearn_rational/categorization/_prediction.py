@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import FloatArray, int64
 from sklearn_rational.categorization._clusters import (
     NOBODY,
     SIZE,
@@ -51,7 +51,7 @@ def _memberships(
     new_cluster: bool,
 ) -> None:
     for i in range(len(out)):
-        mass, shift = weigh(stats, n_used, prior, rows, start + i, np.int64(NOBODY), weights)
+        mass, shift = weigh(stats, n_used, prior, rows, start + i, int64(NOBODY), weights)
         masses[0, i], masses[1, i] = mass, shift
         if not new_cluster:
             mass = _without_new(stats, n_used, shift, weights)

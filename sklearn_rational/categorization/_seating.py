@@ -12,7 +12,7 @@ import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization._clusters import NOBODY, SIZE, Prior, Rows, add, draw, weigh
 from sklearn_rational.categorization._lanes import WIDTH, largest, load
 from sklearn_rational.categorization._partitions import roomy_copy
@@ -76,7 +76,7 @@ def _seat(
     for i in range(start, stop):
         if n_used + 2 > stats.shape[1]:
             return i, n_used, log_mass
-        own = np.int64(seats[i])
+        own = int64(seats[i])
         mass, shift = weigh(stats, n_used, prior, rows, i, own, weights)
         u = uniform(seed, clock + i)
         if own == NOBODY:

@@ -1,7 +1,7 @@
 """Check the parameters that the three estimators share, and turn them into a prior."""
 
 import math
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn_rational.categorization._clusters import Prior, make_prior, paper_n
 from sklearn_rational.categorization._encoder import Encoder
 from sklearn_rational.categorization._features import NUMERIC
 from sklearn_rational.categorization._inference import METHODS, Method
+from sklearn_rational.categorization._table import is_number
 
 SMALLEST, LARGEST = 1e-100, 1e100  # of any beta or prior weight; beyond them products overflow
 NUMERIC_PRIOR_KEYS = ("mu_0", "sigma_0", "lambda_0", "a_0")
@@ -46,11 +47,7 @@ class Settings(NamedTuple):
 def _number(name: str, value: Any, high: float, expected: str) -> float | None:
     if isinstance(value, str) and value == "auto":
         return None
-    if (
-        not isinstance(value, float | Real)
-        or isinstance(value, bool)
-        or not SMALLEST <= value < high
-    ):
+    if not is_number(value) or isinstance(value, bool) or not SMALLEST <= value < high:
         raise ValueError(f"{name} must be 'auto' or {expected}; got {value!r}.")
     return float(value)
 
@@ -82,7 +79,7 @@ def _numeric_prior(value: Any) -> dict[str, Any]:
         )
     for key, given in value.items():
         low = -math.inf if key == "mu_0" else 0
-        if not all(isinstance(x, Real) and low < x < math.inf for x in np.ravel(given).tolist()):
+        if not all(is_number(x) and low < x < math.inf for x in np.ravel(given).tolist()):
             raise ValueError(
                 f"numeric_prior[{key!r}] must be finite and above {low}; got {given!r}."
             )

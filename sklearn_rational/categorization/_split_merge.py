@@ -16,7 +16,7 @@ import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization._clusters import NOBODY, Prior, Rows, add, weigh
 from sklearn_rational.categorization._lanes import WIDTH, aligned_zeros
 from sklearn_rational.categorization._partitions import log_cluster
@@ -70,7 +70,7 @@ def _move(
     first = int(uniform(seed, clock) * n_rows)
     second = (first + 1 + int(uniform(seed, clock + 1) * (n_rows - 1))) % n_rows
     log_u = math.log(uniform(seed, clock + 2))
-    a, b = np.int64(seats[first]), np.int64(seats[second])
+    a, b = int64(seats[first]), int64(seats[second])
     if a != b:  # as q <= 1, the counts alone reject most merges
         for row in range(len(stats)):
             stats[row, n_used] = stats[row, a] + stats[row, b]
@@ -86,18 +86,18 @@ def _move(
     n_members = _shuffled_members(seats, first, second, seed, clock + 3, members)
     log_ratio = 0.0
     for m in range(n_members):
-        i, side = np.int64(members[m]), m
-        weigh(scratch, np.int64(NEW), prior, rows, i, np.int64(NOBODY), weights)
+        i, side = int64(members[m]), m
+        weigh(scratch, int64(NEW), prior, rows, i, int64(NOBODY), weights)
         if m == 1:
             log_ratio += math.log(weights[0, NEW] / weights[0, WHOLE])
         elif m > 1:
             halves = weights[0, LEFT] + weights[0, RIGHT]
             log_ratio += math.log(halves / weights[0, WHOLE])
             goes_right = uniform(seed, clock + 3 + n_rows + m) * halves > weights[0, LEFT]
-            side = np.int64(goes_right if a == b else seats[i] == b)
+            side = int64(goes_right if a == b else seats[i] == b)
         sides[m] = side
         add(scratch, side, prior, rows, i, 1.0)
-        add(scratch, np.int64(WHOLE), prior, rows, i, 1.0)
+        add(scratch, int64(WHOLE), prior, rows, i, 1.0)
     if not log_u < (log_ratio if a == b else -log_ratio):
         return n_used
 

@@ -130,7 +130,7 @@ def _from_columns(columns: list[FloatArray | Text], n_rows: int) -> Table:
 def _checked(X: Any) -> Any:
     """An array or CSR matrix of two dimensions, or scikit-learn's error that says why not."""
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(X.mask, None, X.data.astype(object))
+        X = np.array(X.tolist(), object)  # masked cells become None
     elif not hasattr(X, "shape"):
         plain = np.asarray(X)
         X = np.asarray(X, object) if plain.dtype.kind in "US" else plain  # keep NaN from "nan"

@@ -1,6 +1,7 @@
 """The committee: when its members are tuned, and how they predict together."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -55,21 +56,17 @@ class Committee:
         """Class probabilities by code."""
         prior = self.priors.for_prediction
 
-        def counts(chunk: Rows) -> FloatArray:
-            return column_probabilities(posterior.pooled, prior, chunk, LABEL)
+        def counts(rows: Rows) -> FloatArray:
+            return column_probabilities(posterior.pooled, prior, rows, LABEL)
 
         if self.profiles is None:
             return counts(rows)
-        members = (counts, self.profiles.predict, self.exemplars and self.exemplars.predict)
-        voters = [
-            (w, member)
-            for w, member in zip(self.blend.weights, members, strict=False)
-            if w and member
-        ]
+        members = [counts, *(m.predict for m in (self.profiles, self.exemplars) if m)]
+        voters = [pair for pair in zip(self.blend.weights, members, strict=True) if pair[0]]
         out, step = np.empty((len(rows.codes), len(self.tuned_counts))), chunk_rows(rows, 1024)
         for start in range(0, len(out), step):
             chunk = rows.take(slice(start, start + step))
-            mixed = sum(weight * member(chunk) for weight, member in voters)
+            mixed: Any = sum(weight * member(chunk) for weight, member in voters)
             out[start : start + step] = sharpen(mixed, self.blend.power)
         return out
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._storage import record
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization._clusters import Rows
 from sklearn_rational.categorization._lanes import (
     WIDTH,
@@ -90,7 +90,7 @@ def _add_gradient(
 ) -> None:
     """Add d(-log p(label | row)) / d attention, leaving each row out of the stored ones."""
     for i in batch:
-        label = np.int64(labels[i])
+        label = int64(labels[i])
         mass = _similarities(stored, offsets, attention, points, i, i, weights)
         right = class_mass(weights, classes, label) / mass
         factor = (1 - LAPSE) / (((1 - LAPSE) * right + lapses[label]) * mass)
@@ -140,6 +140,6 @@ def tune_exemplars(view: View, sample: Sample, rng: np.random.Generator) -> Exem
         return result * attention / BATCH
 
     home = np.full(n_features, 6 / np.sqrt(n_features))
-    home[n_features - len(view.edges) :] *= np.e  # ranks differ by a third on average
+    home[n_features - len(view.edges) :] *= 3  # ranks differ by a third on average
     attention = descend(gradient, home, home, np.full(n_features, 4 / n_rows), N_STEPS, 0.3)
     return Exemplars(view, stored, offsets, classes, attention.astype(np.float32), lapses)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_rational._compile import kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._storage import record
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization._clusters import (
     MISSING,
     NOBODY,
@@ -102,7 +102,7 @@ def _add_gradient(
     """Add d(-log p(label | row)) / d log(strength) for rows whose label column is hidden."""
     starts, pseudo = prior.starts, prior.pseudo
     for i in batch:
-        mass, _ = weigh(stats, n_used, prior, rows, i, np.int64(NOBODY), weights)
+        mass, _ = weigh(stats, n_used, prior, rows, i, int64(NOBODY), weights)
         labelled = starts[LABEL]
         label, joint = labelled + 1 + labels[i], 0.0
         for k in range(n_used + 1):

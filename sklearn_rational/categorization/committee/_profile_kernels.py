@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization._lanes import WIDTH, load, spread, store, total
 from sklearn_rational.categorization.committee._softmax import (
     add_class_shares,
@@ -62,7 +62,7 @@ def take_steps(
     """Take AdaGrad steps ``start`` to ``stop`` on the label loss, going round ``order``."""
     for step in range(start, stop):
         i = order[step % len(order)]
-        label, mass = np.int64(labels[i]), _weigh(table, index, sizes, i, weights)
+        label, mass = int64(labels[i]), _weigh(table, index, sizes, i, weights)
         for k in range(0, len(weights), WIDTH):
             store(weights, k, load(weights, k) + TINY)
         right, square = class_mass(weights, classes, label), spread(weights, 0)

@@ -49,9 +49,9 @@ class Profiles:
     n_classes: int
 
     def _average(self, tables: FloatArray, terms: Terms) -> FloatArray:
-        out, weights = np.zeros((len(terms.index), self.n_classes)), np.empty_like(self.classes)
+        out, weights = np.zeros((len(terms.ids), self.n_classes)), np.empty_like(self.classes)
         for table in tables:
-            add_predictions(table, self.classes, terms.index, terms.sizes, weights, out)
+            add_predictions(table, self.classes, terms.ids, terms.sizes, weights, out)
         return out / len(tables)
 
     def predict(self, rows: Rows) -> FloatArray:
@@ -135,11 +135,11 @@ def _stage(
 def _from_partition(fold: Fold, view: View, classes: IntArray) -> FloatArray:
     """For each cluster in turn, how the next largest one of its class differs from that class."""
     terms, labels = terms_of(view, fold.seated), fold.seated.codes[:, LABEL]
-    n_classes, width = int(classes.max()) + 1, terms.index.shape[1]
+    n_classes, width = int(classes.max()) + 1, terms.ids.shape[1]
     groups, group_of_row, sizes = np.unique(
         fold.seating.seats * np.int64(n_classes) + labels, return_inverse=True, return_counts=True
     )
-    cells = np.repeat(group_of_row * view.n_terms, width) + terms.index.ravel()
+    cells = np.repeat(group_of_row * view.n_terms, width) + terms.ids.ravel()
     sums = np.bincount(cells, terms.sizes.ravel(), len(groups) * view.n_terms).reshape(
         len(groups), -1
     )
@@ -157,9 +157,7 @@ def _from_partition(fold: Fold, view: View, classes: IntArray) -> FloatArray:
 def _fill_missing_terms(tables: FloatArray, view: View, terms: Terms) -> None:
     """Where no cell was ever missing, let a missing one count as the average value."""
     missing = view.lookup[view.starts[:-1]]
-    counts = np.bincount(
-        terms.index[:4096, : len(view.starts)].ravel(), minlength=view.first_numeric
-    )
+    counts = np.bincount(terms.ids[:4096, : len(view.starts)].ravel(), minlength=view.first_numeric)
     if len(missing):
         sums = np.add.reduceat(
             tables[:, : len(counts)] * counts[:, None].astype(np.float32), missing, axis=1

@@ -42,7 +42,7 @@ class View(NamedTuple):
 class Terms(NamedTuple):
     """Rows under a view."""
 
-    index: IntArray  # (n_rows, n_pairs) uint32
+    ids: IntArray  # (n_rows, n_pairs) uint32
     sizes: FloatArray  # (n_rows, n_pairs) float32
     points: FloatArray  # (n_rows, n_features) float32
 
