@@ -1,0 +1,150 @@
+"""The additive likelihood: values = baseline + weights' · states + noise."""
+
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational.factorial.chains import Chains
+from sklearn_rational.factorial.noise import Noise, Weighing, block_likelihood, reestimate, weigh
+from sklearn_rational.factorial.recursions import Block, best_path, draw_path, joint_states
+from sklearn_rational.factorial.regression import regress
+from sklearn_rational.factorial.series import Priors, Series
+
+# The full allowance for model error: the least noise, in standard units and as a share of the load.
+LEAST_NOISE, LEAST_LOAD_NOISE = 0.15, 0.25
+
+
+class Additive(Chains):
+    """Chains that each add a fixed amount to every channel while they are on."""
+
+    def __init__(
+        self,
+        series: Series,
+        states: BoolArray,
+        weights: FloatArray,
+        baseline: FloatArray,
+        noise: Noise,
+    ) -> None:
+        super().__init__(series, states, weights, baseline, noise)
+        self.set_weights(weights)
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.load = self.load.copy()
+        return twin
+
+    @property
+    def residual(self) -> FloatArray:
+        return self.series.values - self.baseline[:, None] - self.load
+
+    def weigh(self) -> Weighing:
+        return weigh(self.series.values, self.odds, self.baseline, self.load, self.noise)
+
+    def log_likelihood(self) -> float:
+        """log p(values | chains, weights, noise)."""
+        return self.weigh().log_likelihood + self.series.log_no_spikes
+
+    def set_weights(self, weights: FloatArray) -> None:
+        self.weights, self.load = weights, weights.T @ self.states.astype(float)
+
+    def set_chains(self, chains: IntArray, states: BoolArray) -> int:
+        """Replace the paths of some chains, and return the number of steps that changed."""
+        old = self.states[chains]
+        steps = np.flatnonzero((states != old).any(axis=0))
+        change = states[:, steps].astype(float) - old[:, steps]
+        self.load[:, steps] += self.weights[chains].T @ change
+        self.states[chains] = states
+        return len(steps)
+
+    def block(self, chains: IntArray, matrices: FloatArray) -> Block:
+        """The inference problem of these chains, with all the others held as they are."""
+        current = np.zeros(len(self.odds), np.intp)
+        for m in chains:
+            current = 2 * current + self.states[m]
+        levels = joint_states(len(chains)).T @ self.weights[chains]
+        values = self.series.values
+        likelihood = partial(
+            block_likelihood,
+            values,
+            self.odds,
+            self.baseline,
+            self.load,
+            self.noise,
+            levels,
+            current,
+        )
+        return Block(likelihood, matrices, self.series.starts, len(values))
+
+    def decode(self, chains: IntArray, matrices: FloatArray) -> int:
+        """Give these chains their best joint path; return the number of steps that changed."""
+        path = best_path(self.block(chains, matrices))
+        return self.set_chains(chains, np.take(joint_states(len(chains)), path, axis=1))
+
+    def propose_chain(self, m: int, matrices: FloatArray, rng: np.random.Generator) -> BoolArray:
+        """Draw chain m given all else, with the spikes and the noise's tails integrated out."""
+        return draw_path(self.block(np.array([m]), matrices), rng) == 1
+
+    def set_chain(self, m: int, path: np.ndarray) -> None:
+        self.set_chains(np.array([m]), path[None])
+
+    def draw_parameters(self, priors: Priors, rng: np.random.Generator) -> float:
+        """One Gibbs pass over the weights, the baseline and the noise variances.
+
+        Student-t noise is Gaussian given a gamma-distributed precision for each cell, and load
+        noise is a Gaussian gain on the load. Given both, every update is conjugate.
+        """
+        values, noise, weighing = self.series.values, self.noise, self.weigh()
+        ordinary = (rng.random(len(self.odds)) < weighing.ordinary).astype(float)
+        half = (noise.dof + 1) / 2
+        precision = weighing.precision * rng.gamma(half, 1 / half, values.shape)
+        gain: FloatArray | float = 1.0
+        if noise.load_noise.any():
+            floor, growth = noise.variance[:, None], noise.load_noise[:, None]
+            width = floor + growth * self.load**2
+            precision *= width / floor
+            spread = np.sqrt(growth / width / np.where(precision > 0, precision, 1))
+            shift = growth * self.load * np.nan_to_num(self.residual) / width
+            gain = 1 + shift + spread * rng.normal(size=values.shape)
+
+        variance, least = priors.weight_variance, priors.least(len(self.weights))
+        targets = (values - self.baseline[:, None]) / gain
+        posterior = regress(
+            self.states, targets, precision * gain**2, ordinary, variance, least[:-1]
+        )
+        self.set_weights(posterior.draw(self.weights, rng))
+
+        targets, always = values - gain * self.load, np.ones((1, len(ordinary)), bool)
+        posterior = regress(always, targets, precision, ordinary, variance, least[-1:])
+        self.baseline = posterior.draw(self.baseline[None], rng)[0]
+
+        squares = np.fmax((targets - self.baseline[:, None]) ** 2, 0)  # fmax turns NaN into 0
+        shape = priors.noise_shape + (precision > 0) @ ordinary / 2
+        scale = priors.noise_scale + noise.variance * ((precision * squares) @ ordinary) / 2
+        drawn = scale / rng.gamma(shape)
+        self.noise = noise._replace(variance=np.where(priors.tolerance, noise.variance, drawn))
+        return weighing.log_likelihood + self.series.log_no_spikes
+
+    def fit_weights(self, priors: Priors) -> float:
+        """One reweighted least-squares step; return the log Occam factor of the weights."""
+        _, ordinary, precision = self.weigh()
+        design = np.vstack([self.states, np.ones(len(ordinary), bool)])
+        variance, least = priors.weight_variance, priors.least(len(self.weights))
+        posterior = regress(design, self.series.values, precision, ordinary, variance, least)
+        mode = posterior.mode()
+        self.baseline = mode[-1]
+        self.set_weights(mode[:-1])
+        volume = np.linalg.slogdet(posterior.precision * variance[:, None, None])[1].sum()
+        return -float(volume + (mode**2 / variance).sum()) / 2
+
+    def fit_noise(self, priors: Priors) -> None:
+        """One step towards the most probable noise levels."""
+        noise = reestimate(
+            self.series.values, self.baseline, self.load, self.noise, self.weigh(),
+            priors.noise_shape, priors.noise_scale,
+        )  # fmt: skip
+        self.noise = noise._replace(
+            variance=np.maximum(noise.variance, (priors.tolerance * LEAST_NOISE) ** 2),
+            load_noise=np.maximum(noise.load_noise, (priors.tolerance * LEAST_LOAD_NOISE) ** 2),
+        )

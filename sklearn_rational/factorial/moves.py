@@ -1,0 +1,148 @@
+"""The changes that the search tries on an additive model."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.factorial.additive import Additive
+from sklearn_rational.factorial.births import Separator, recurring_jumps
+from sklearn_rational.factorial.series import Series
+
+BLOCK = 5
+
+
+class Move(NamedTuple):
+    model: Additive
+    chains: IntArray  # to be decoded jointly
+
+
+def likeness(weights: FloatArray, weight: FloatArray, variance: FloatArray) -> FloatArray:
+    """How easily each chain is mistaken for one of this weight, from 0 to 1."""
+    energy, own = weights**2 @ (1 / variance) + 1e-100, weight**2 @ (1 / variance) + 1e-100
+    inner = np.abs(weights @ (weight / variance))
+    return inner / np.sqrt(energy * own) / 2 + inner / (energy + own)
+
+
+def entangled(
+    model: Additive, weight: FloatArray, rng: np.random.Generator, *chosen: int
+) -> IntArray:
+    """The chosen chains, then those most easily mistaken for one of this weight."""
+    closeness = likeness(model.weights, weight, model.noise.variance)
+    closeness *= rng.uniform(0.7, 1, len(closeness))  # so that the blocks vary from pass to pass
+    closeness[list(chosen)] = 2
+    order = np.argsort(-closeness, kind="stable")[:BLOCK]
+    return order[closeness[order] > 0.2]
+
+
+def covering_blocks(model: Additive, rng: np.random.Generator) -> Iterator[IntArray]:
+    """Blocks of entangled chains that between them hold every chain."""
+    waiting = np.ones(len(model.weights), bool)
+    for m in rng.permutation(len(waiting)):
+        if waiting[m]:
+            chains = entangled(model, model.weights[m], rng, m)
+            waiting[chains] = False
+            yield chains
+
+
+def without(model: Additive, m: int, left_on: bool = False) -> Additive:
+    """A copy in which chain m is gone, or has become part of the baseline."""
+    model = model.copy()
+    model.baseline = model.baseline + left_on * model.weights[m]
+    model.set_chain(m, np.zeros(len(model.odds), bool))
+    model.keep_chains(np.arange(len(model.weights)) != m)
+    return model
+
+
+class Moves:
+    """Each method yields moves from a model, the most promising first, and leaves it unchanged."""
+
+    def __init__(self, series: Series, positive: bool, rng: np.random.Generator) -> None:
+        self.positive, self.rng = positive, rng
+        sizes = np.abs(np.nan_to_num(series.values))
+        self.reach = 1 + 2 * np.quantile(sizes, 0.99, axis=1, keepdims=True)
+
+    def separations(self, model: Additive) -> Iterator[Move]:
+        """Births that bring their own path, so that they work while many chains are missing."""
+        spread = np.sqrt(model.noise.variance)
+        signal = np.clip(_residual(model), -self.reach, self.reach) / spread[:, None]
+        separator = Separator(signal, model.series.starts, self.rng)
+        for window, n_tries in ((3, 2), (1, 1), (10, 1)):
+            for jump in islice(recurring_jumps(signal, window, self.rng), n_tries):
+                path = separator.path(jump)
+                if path.any() and not path.all():
+                    on, off = (signal @ part / part.sum() * spread for part in (path, ~path))
+                    if self.positive and (on - off).sum() < 0:
+                        path, on, off = ~path, off, on
+                    trial = model.copy()
+                    trial.add_chains((on - off)[None])
+                    trial.set_chain(len(model.weights), path)
+                    trial.baseline = model.baseline + off
+                    yield Move(trial, np.empty(0, np.intp))
+
+    def births(self, model: Additive) -> Iterator[Move]:
+        """A chain whose weight is a jump that recurs in the residual."""
+        spread = np.sqrt(model.noise.variance)
+        signal = _residual(model) / spread[:, None]
+        for window, n_tries in ((1, 3), (4, 1)):
+            for jump in islice(recurring_jumps(signal, window, self.rng), n_tries):
+                yield self._birth(model.copy(), jump * spread)
+                yield self._birth(model.copy(), -jump * spread)
+
+    def exchanges(self, model: Additive) -> Iterator[Move]:
+        """Two chains that switch together too often stand for one of weight w_i ± w_j."""
+        switches = np.diff(model.states.view(np.int8), axis=1)
+        switches = switches[:, switches.any(axis=0)].astype(np.float32)
+        together, totals = switches @ switches.T, np.abs(switches).sum(axis=1)
+        chance = np.outer(totals, totals) / len(model.odds)
+        surprise = np.triu(np.abs(together) / np.sqrt(chance + 0.2), 1)
+        for flat in np.argsort(-surprise, axis=None, kind="stable")[:4]:
+            i, j = divmod(int(flat), len(totals))
+            if surprise[i, j] < 4:
+                return
+            sign = float(np.sign(together[i, j]))
+            joint = model.weights[i] + sign * model.weights[j]
+            for gone, kept, weight in ((i, j, joint), (j, i, sign * joint)):
+                partner, other = kept - (kept > gone), model.weights[kept]
+                for shift in (0, -sign):
+                    trial = without(model, gone)
+                    trial.baseline = trial.baseline + shift * other
+                    yield self._birth(trial, weight, partner)
+                if sign < 0 or not self.positive:  # the chain that goes was the sum of two
+                    trial = without(model, gone)
+                    trial.add_chains(-sign * other[None])
+                    yield self._birth(trial, weight, partner, len(totals) - 1)
+            yield self._birth(model.copy(), joint, i, j)
+            yield self._birth(model.copy(), -joint, i, j)
+
+    def deaths(self, model: Additive, chain_cost: float) -> Iterator[Move]:
+        """Remove a chain that says little, or whose work others could do."""
+        counts, share = model.counts(), model.states.mean(axis=1)
+        width = model.noise.variance + model.noise.load_noise * (model.load**2).mean(axis=1)
+        scaled = model.weights / np.sqrt(width)
+        saving = chain_cost + 5 * len(width) + 12 * (2 + counts.off_on)  # a generous bound
+        evidence = len(model.odds) * share * (1 - share) * (scaled**2).sum(axis=1) / 2
+        for m in np.argsort(evidence / saving, kind="stable"):
+            closeness = likeness(model.weights, model.weights[m], width)
+            others = scaled[[j for j in np.argsort(-closeness)[:BLOCK] if j != m]]
+            unique = scaled[m] - np.linalg.lstsq(others.T, scaled[m], rcond=None)[0] @ others
+            if evidence[m] * (unique @ unique) > saving[m] * (scaled[m] @ scaled[m]):
+                continue
+            has_twin = np.count_nonzero(closeness > 0.8) > 1
+            for left_on in (False, True) if has_twin else (share[m] > 0.5,):
+                trial = without(model, m, left_on)
+                yield Move(trial, entangled(trial, model.weights[m], self.rng))
+
+    def _birth(self, model: Additive, weight: FloatArray, *partners: int) -> Move:
+        if self.positive and weight.sum() < 0:  # a chain that the baseline has been holding
+            model.baseline, weight = model.baseline + weight, -weight
+        model.add_chains(weight[None])
+        return Move(model, entangled(model, weight, self.rng, len(model.weights) - 1, *partners))
+
+
+def _residual(model: Additive) -> FloatArray:
+    residual = model.residual
+    residual[np.isnan(residual)] = 0
+    return residual

@@ -1,0 +1,87 @@
+"""Decisions about what is noise and what is a chain, for the robust additive model."""
+
+import numpy as np
+
+from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational.factorial.additive import LEAST_NOISE, Additive
+from sklearn_rational.factorial.noise import Noise
+from sklearn_rational.factorial.series import Priors
+
+SQUARINGS = range(1, 7)  # 3 to 127 degrees of freedom
+
+
+def choose_noise(model: Additive, priors: Priors) -> None:
+    """Try heavier and lighter tails, and noise with and without a part that follows the load."""
+    model.fit_noise(priors)
+    best = model.log_likelihood()
+
+    def improves(noise: Noise, margin: float, n_refits: int) -> bool:
+        nonlocal best
+        before, model.noise = model.noise, noise
+        for _ in range(n_refits):
+            model.fit_noise(priors)
+        score = model.log_likelihood()
+        if score > best + margin:
+            best = score
+        else:
+            model.noise = before
+        return model.noise is not before
+
+    for step in (1, -1):
+        first = squarings = model.noise.squarings
+        while squarings + step in SQUARINGS and improves(
+            model.noise._replace(squarings=squarings + step), 0, 1
+        ):
+            squarings += step
+        if squarings != first:
+            break
+    if len(model.weights):
+        noise, margin = model.noise, 10 * len(model.load) + 0.01 * model.load.size
+        if noise.load_noise.any():
+            improves(noise._replace(load_noise=0 * noise.load_noise), -margin / 2, 2)
+        elif _errors_grow_with_load(model):
+            guess = noise.variance / ((model.load**2).mean(axis=1) + noise.variance)
+            improves(noise._replace(load_noise=guess), margin, 4)
+
+
+def _errors_grow_with_load(model: Additive) -> bool:
+    errors, load = np.abs(np.tanh(_standard_errors(model) / 3)), np.abs(model.load)
+    return bool(_correlation(errors, load).max() > 0.08)
+
+
+def model_error(model: Additive) -> FloatArray:
+    """For each channel, how much of the full allowance for model error it needs, from 0 to 1.
+
+    If the chains were all there is, the errors of neighbouring steps would be unrelated. Where
+    they are not, the sources drift or have many levels, and more chains would only trace that.
+    """
+    errors = _standard_errors(model)
+    tame = np.clip(errors, -1, 1)
+    drifts = _correlation(tame[:, 1:], tame[:, :-1]) > 0.08 + 3 / np.sqrt(errors.shape[1])
+    size = np.sqrt((np.minimum(errors**2 * model.noise.variance[:, None], 1)).mean(axis=1))
+    return np.where(drifts, np.minimum(4 * size / LEAST_NOISE, 1), 0)
+
+
+def are_noise(model: Additive) -> BoolArray:
+    """Chains with no memory and no gap between their two levels only trace the noise's shape."""
+    counts = model.counts()
+    was_on, was_off = counts.on_on + counts.on_off + 1e-9, counts.off_on + counts.off_off
+    memory = np.abs(counts.on_on / was_on - counts.off_on / was_off)
+    share = model.states.mean(axis=1)
+    chance = 4 * np.sqrt(share * (1 - share) * (1 / was_on + 1 / was_off))
+    scaled = model.weights / np.sqrt(model.noise.variance)
+    along = scaled @ _standard_errors(model)
+    spread = np.sqrt((along**2) @ model.weigh().ordinary / len(model.odds))
+    return (memory < 0.1 + chance) & ((scaled**2).sum(axis=1) < 4.5 * spread)
+
+
+def _standard_errors(model: Additive) -> FloatArray:
+    errors = model.residual / np.sqrt(model.noise.variance)[:, None]
+    errors[np.isnan(errors)] = 0
+    return errors
+
+
+def _correlation(a: FloatArray, b: FloatArray) -> FloatArray:
+    a, b = a - a.mean(axis=1, keepdims=True), b - b.mean(axis=1, keepdims=True)
+    ab, aa, bb = (np.einsum("dt,dt->d", *pair) for pair in ((a, b), (a, a), (b, b)))
+    return ab / np.sqrt(aa * bb + 1e-100)

@@ -1,0 +1,147 @@
+"""A greedy search for the most probable chains of the additive model.
+
+The score is the log probability of the chains and the series, with the rates integrated out
+exactly and the weights by Laplace's method. After a move the few chains most entangled with it
+are decoded jointly, without which hardly any move would pay. The search ends when no kind of move
+raises the score.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import cycle, islice
+
+import numpy as np
+
+from sklearn_rational._typing import IntArray
+from sklearn_rational.factorial import prior
+from sklearn_rational.factorial.additive import Additive
+from sklearn_rational.factorial.moves import Move, Moves, covering_blocks, likeness, without
+from sklearn_rational.factorial.noise_search import are_noise, choose_noise
+from sklearn_rational.factorial.recursions import transition_matrices
+from sklearn_rational.factorial.series import Priors, Tick
+
+SHORTEST_LONE_RUN = 5  # a shorter pulse that never recurs is a spike
+CHAIN_COST = 0.02  # nats a step that a chain must earn, under the full allowance for model error
+
+
+class Search:
+    """Holds the best model so far, and its score."""
+
+    def __init__(
+        self, model: Additive, priors: Priors, rng: np.random.Generator, tick: Tick
+    ) -> None:
+        self.model, self.priors, self.rng, self.tick = model, priors, rng, tick
+        self.moves = Moves(model.series, priors.positive, rng)
+        self.n_steps = len(model.odds)
+        self.chain_cost = CHAIN_COST * self.n_steps * float(np.sum(priors.tolerance))
+        self.score = self.refit(model)
+
+    def run(self, n_rounds: int) -> bool:
+        """Search until no move helps; return whether that happened within ``n_rounds``."""
+        deaths = partial(self.moves.deaths, chain_cost=self.chain_cost)
+        kinds = [self.moves.separations, deaths, self.moves.exchanges, self.moves.births]
+        self.settle()
+        n_idle = 0
+        for kind in islice(cycle(kinds), n_rounds * len(kinds)):
+            n_idle += 1
+            if self.climb(kind):
+                before = self.score
+                self.settle()
+                n_idle = int(self.score < before + 50)  # after a large change, try this kind again
+            if n_idle == len(kinds):
+                return True
+        return False
+
+    def climb(self, moves: Callable[[Additive], Iterator[Move]]) -> int:
+        """Take the first move that helps, again and again; return how many were taken."""
+        n_moves, most = 0, 32 + len(self.model.weights)
+        while n_moves < most and any(map(self.attempt, moves(self.model))):
+            n_moves += 1
+        return n_moves
+
+    def attempt(self, move: Move) -> bool:
+        """Take the move if, once its chains are decoded, it raises the score."""
+        model, chains = move
+        n_before = len(self.model.weights)
+        if len(chains):
+            self.decode(model, chains, afresh=True)
+            if np.array_equal(model.states[model.states.any(axis=1)], self.model.states):
+                return False
+        n_chains, score, rise = len(model.weights), self.refit(model), 0.01 * self.n_steps + 20
+        wanted = self.score + (0 if n_chains < n_before else 3 + 2e-5 * self.n_steps)
+        for _ in range(3):
+            in_reach = score <= wanted < score + 2 * rise
+            if not (in_reach and len(chains) and len(model.weights) == n_chains):
+                break
+            self.decode(model, chains)
+            rise = self.refit(model) - score
+            score += rise
+        if score > wanted:
+            self.model, self.score = model, score
+        return score > wanted
+
+    def settle(self) -> None:
+        """Decode all chains and refit all parameters until the score stops rising."""
+        for _ in range(8):
+            for chains in covering_blocks(self.model, self.rng):
+                self.decode(self.model, chains)
+            self.orient()
+            if self.priors.robust:
+                choose_noise(self.model, self.priors)
+            before, self.score = self.score, self.refit(self.model)
+            if self.score < before + 10 + 2e-3 * self.n_steps:
+                break
+
+    def decode(self, model: Additive, chains: IntArray, afresh: bool = False) -> None:
+        """Give the chains their best joint path; ``afresh`` half forgets the rates they had."""
+        self.tick()
+        counts = np.array(model.counts(chains), float)
+        if afresh:
+            typical = np.mean(self.model.counts(), axis=1) if len(self.model.weights) else 0
+            counts = counts * (counts[1] > 0) + np.reshape(typical, (-1, 1))
+        off_off, off_on = counts[:2]
+        _, gamma, delta = self.priors.given.typical(len(chains), self.n_steps)
+        on_rate = (off_on + 0.5) / (off_on + off_off + 10)
+        stay_rate = prior.stay_probability(prior.Transitions(*counts), gamma, delta)
+        model.decode(chains, transition_matrices(on_rate, stay_rate))
+
+    def refit(self, model: Additive) -> float:
+        """Drop idle chains, improve the parameters given the others, and return the score."""
+        self.tick()
+        counts = model.counts()
+        always = counts.off_off + counts.on_off == 0
+        idle = always | (counts.off_on < 2) & (counts.off_on + counts.on_on < SHORTEST_LONE_RUN)
+        if idle.any():
+            model.baseline = model.baseline + always @ model.weights
+            model.keep_chains(~idle)
+            model.set_weights(model.weights)
+            counts = model.counts()
+        occam = model.fit_weights(self.priors) - self.chain_cost * len(model.weights)
+        model.fit_noise(self.priors)
+        log_prior = prior.log_marginal(counts, self.n_steps, self.priors.given)
+        return model.log_likelihood() + occam + log_prior
+
+    def orient(self) -> None:
+        """Make "on" the rarer state, unless the weights' sign or the noise says which it is."""
+        model = self.model
+        if self.priors.positive or model.noise.load_noise.any():
+            return
+        excess = model.states.mean(axis=1) - 0.5
+        flipped = excess > 0
+        for m, weight in enumerate(model.weights):
+            # Chains of equal weight can swap work at will, so they must all point the same way.
+            twins = likeness(model.weights, weight, model.noise.variance) > 0.997
+            signs = np.sign(model.weights[twins] @ (weight / model.noise.variance))
+            flipped[m] = excess[twins] @ signs > 0
+        if flipped.any():
+            model.baseline = model.baseline + flipped @ model.weights
+            model.states[flipped] ^= True
+            model.set_weights(np.where(flipped[:, None], -model.weights, model.weights))
+
+    def shed_noise(self) -> None:
+        """Remove, smallest first, the chains that only trace the shape of the noise."""
+        while (noise := np.flatnonzero(are_noise(self.model))).size:
+            m = noise[(self.model.weights[noise] ** 2).sum(axis=1).argmin()]
+            self.model = without(self.model, m, self.model.states[m].mean() > 0.5)
+            self.score = -np.inf
+            self.settle()

@@ -1,0 +1,134 @@
+"""A series in standard units, and the priors that follow its scale."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational.factorial.prior import Given
+
+SPIKE_RATE = 1e-3
+LARGEST_VALUE = 1e9  # in standard units; keeps products over channels finite
+
+
+class Series(NamedTuple):
+    """One or more series, end to end."""
+
+    values: FloatArray  # (channels, steps), NaN where missing
+    starts: BoolArray  # (steps,), True where a series begins
+    spike_rate: float  # the prior probability that a step is a spike
+    log_spike: FloatArray  # (steps,), log p(the step's values | it is a spike)
+
+    @property
+    def spike_odds(self) -> FloatArray:
+        """What the log likelihood of an ordinary step competes with."""
+        if not self.spike_rate:
+            return np.full(len(self.starts), -np.inf)
+        return self.log_spike + np.log(self.spike_rate / (1 - self.spike_rate))
+
+    @property
+    def log_no_spikes(self) -> float:
+        return len(self.starts) * float(np.log1p(-self.spike_rate))
+
+    def take(self, steps: IntArray) -> "Series":
+        """A fresh copy of these steps; a new series begins wherever some are skipped."""
+        starts = self.starts[steps] | (np.diff(steps, prepend=-2) != 1)
+        values = np.take(self.values, steps, axis=1)
+        return Series(values, starts, self.spike_rate, self.log_spike[steps])
+
+
+class Priors(NamedTuple):
+    """All that is fixed before inference, in standard units."""
+
+    given: Given
+    weight_variance: FloatArray  # (channels,), of each weight and of the baseline
+    least_weight: float  # 0 or -inf
+    least_baseline: FloatArray  # (channels,)
+    robust: bool = True
+    source_shape: float | None = None  # None: learned
+    noise_shape: float = 1.0  # each noise variance is inverse gamma with this shape ...
+    noise_scale: float = 1e-3  # ... and this scale
+    # (channels,) or 0: the share of the full allowance for model error; see noise_search.
+    tolerance: FloatArray | float = 0.0
+
+    @property
+    def positive(self) -> bool:
+        return self.least_weight == 0
+
+    def least(self, n_chains: int) -> FloatArray:
+        """The lower bounds of the weights, and of the baseline in the last row."""
+        weights = np.full((n_chains, len(self.least_baseline)), self.least_weight)
+        return np.vstack([weights, self.least_baseline])
+
+    def draw_weights(self, n_chains: int, rng: np.random.Generator) -> FloatArray:
+        shape = n_chains, len(self.weight_variance)
+        weights = rng.normal(size=shape) * np.sqrt(self.weight_variance)
+        return np.abs(weights) if self.positive else weights
+
+
+Tick = Callable[[], None]  # called often during long work; may raise to end it
+
+
+class Units(NamedTuple):
+    """The map from the data's units to standard ones. Constant channels are left out."""
+
+    centre: FloatArray  # (all channels,)
+    scale: FloatArray  # (all channels,), 0 for a constant channel
+
+    @property
+    def varying(self) -> BoolArray:
+        return self.scale > 0
+
+    def standardise(self, X: FloatArray, starts: BoolArray, spike_rate: float) -> Series:
+        """Turn (steps, all channels) into a series."""
+        values = np.ascontiguousarray(X.T[self.varying])
+        with np.errstate(over="ignore"):
+            values -= self.centre[self.varying, None]
+            values /= self.scale[self.varying, None]
+        np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values)
+        return Series(values, starts, spike_rate, log_cauchy(values))
+
+    def restore(self, standard: FloatArray, power: int = 1) -> FloatArray:
+        """Rescale the last axis, with zeros for the constant channels."""
+        result = np.zeros((*standard.shape[:-1], len(self.scale)))
+        result[..., self.varying] = standard * self.scale[self.varying] ** power
+        return result
+
+
+def measure_units(X: FloatArray) -> Units:
+    """Centre on the median, and scale by a spread that a few spikes cannot move."""
+    centre, scale = np.zeros((2, X.shape[1]))
+    for d, channel in enumerate(X.T):
+        seen = channel[~np.isnan(channel)]
+        if len(seen):
+            centre[d] = np.median(seen)
+            # Leaving out the centre itself gives a mostly idle channel the size of its activity.
+            deviations = np.abs(seen[seen != centre[d]] - centre[d])
+            scale[d] = np.quantile(deviations, 0.75, method="lower") if len(deviations) else 0
+    return Units(centre, scale)
+
+
+def choose_priors(
+    series: Series, units: Units, given: Given, positive: bool, source_shape: float | None
+) -> Priors:
+    """Make the weights' prior wide enough for any level that the series reaches a few times."""
+    sizes = np.abs(np.nan_to_num(series.values))
+    rank = max(0, sizes.shape[1] - 4)
+    reach = np.partition(sizes, rank, axis=1)[:, rank]
+    zero = -units.centre[units.varying] / units.scale[units.varying]
+    return Priors(
+        given,
+        weight_variance=np.maximum(1, reach / 3) ** 2,
+        least_weight=0.0 if positive else -np.inf,
+        least_baseline=zero if positive else np.full_like(zero, -np.inf),
+        robust=series.spike_rate > 0,
+        source_shape=source_shape,
+    )
+
+
+def log_cauchy(values: FloatArray) -> FloatArray:
+    """The standard multivariate Cauchy log density of the cells seen at each step."""
+    half = (1 + np.count_nonzero(~np.isnan(values), axis=0)) / 2
+    return gammaln(half) - half * (np.log(np.pi) + np.log1p(np.nansum(values**2, axis=0)))
