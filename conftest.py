@@ -4,7 +4,9 @@ import os
 import tempfile
 from pathlib import Path
 
+import joblib
 import pytest
+from distributed import Client, LocalCluster
 from hypothesis import settings
 
 # Numba's cache misses edits to a callee in another file, so every run starts with an empty one.
@@ -25,3 +27,30 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("no data folder: set SKLEARN_RATIONAL_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def _dask_client():
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def on_dask(_dask_client):
+    """Call a function with joblib's tasks sent to a cluster on loopback, and see that some were."""
+
+    def count_tasks():
+        return _dask_client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+    def call(function):
+        before = count_tasks()
+        with joblib.parallel_config(backend="dask", client=_dask_client):
+            result = function()
+        assert count_tasks() > before
+        return result
+
+    return call

@@ -32,5 +32,6 @@ def subroutine(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a step of a hot loop: no call, no reference counts, no allocation, exact rounding."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(Function, njit(**options | {"fastmath": False})(function))
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "fastmath": False}
+    options.update(forceinline=True, _nrt=False)
+    return cast(Function, njit(**options)(function))

@@ -4,10 +4,12 @@ import pickle
 import pickletools
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from sklearn_rational._progress import Progress
 from tests.categorization.tables import METHODS, auto, coded, mixed, published
@@ -72,6 +74,22 @@ def test_n_jobs_does_not_change_the_result(model):
     X, y = coded()
     found = [model.set_params(n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 2)]
     assert_array_equal(*found)
+
+
+def test_a_dask_cluster_gives_the_same_results(on_dask):
+    X, y = mixed(100)
+
+    def fit():
+        return auto(n_jobs=2).fit(X, y).predict_proba(X)
+
+    def search():
+        grid = GridSearchCV(published("gibbs"), {"coupling": [0.1, 0.5]}, cv=2, n_jobs=2)
+        return grid.set_params(scoring="neg_log_loss").fit(X, y).cv_results_["mean_test_score"]
+
+    assert_array_equal(on_dask(fit), auto().fit(X, y).predict_proba(X))
+    with joblib.parallel_config(backend="sequential"):
+        expected = search()
+    assert_array_equal(on_dask(search), expected)
 
 
 def test_verbose_shows_a_bar(model, capsys):
