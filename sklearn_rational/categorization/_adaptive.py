@@ -26,6 +26,7 @@ from sklearn_rational.categorization._encoder import Encoder
 from sklearn_rational.categorization._gibbs import run_chain
 from sklearn_rational.categorization._grouping import NO_CROSSINGS, Crossings, find_groups
 from sklearn_rational.categorization._inference import Method
+from sklearn_rational.categorization._orthants import orthants
 from sklearn_rational.categorization._partitions import roomy_copy, stack, widen
 from sklearn_rational.categorization._posterior import Posterior
 from sklearn_rational.categorization._random import spawn_seeds
@@ -38,8 +39,8 @@ from sklearn_rational.categorization._settings import (
 )
 from sklearn_rational.categorization._warp import Warp
 
-PILOT_ROWS = 4000
-PILOT_SWEEPS, SETTLING_SWEEPS = 30, 4
+PILOT_ROWS, PILOT_CELLS = (500, 4000), 2**21  # the rows are the least and the most
+PILOT_SWEEPS, CLOSED_SWEEPS, FIXED_SWEEPS = 36, 12, 4
 KEPT_ROWS = 2000
 N_CHAINS = 8
 MOST_CLIMBS = 10
@@ -90,23 +91,23 @@ def _totals(rows: Rows, given: Given, earlier: Posterior | None = None) -> Float
 
 
 def _pilot(rows: Rows, given: Given, seed: int, progress: Progress) -> Strengths:
-    """Stochastic EM from a random partition.
+    """Stochastic EM from a rough partition.
 
     One cluster for all rows and one for each row are both traps, as neither says anything about
-    the prior. So the first sweeps open no cluster and leave the prior alone.
+    the prior. So the first sweeps open no cluster, and the very first leave the prior alone.
     """
-    n_rows, totals = len(rows.codes), _totals(rows, given)
+    totals = _totals(rows, given)
     strengths = NO_STRENGTHS.padded(len(given.n_values), len(given.normal))
-    prior = centred_prior(strengths, totals, given)._replace(concentration=1e-100)
-    seats = np.random.default_rng(seed).permutation(n_rows) % int(np.sqrt(n_rows))
-    seating = _seated(seats, prior, rows)
+    prior = centred_prior(strengths, totals, given)
+    seating = _seated(orthants(rows, prior.starts, seed), prior, rows)
     for sweep, sweep_seed in enumerate(spawn_seeds(seed, PILOT_SWEEPS)):
-        if sweep < SETTLING_SWEEPS:
-            seating.sweep(prior, rows, sweep_seed, 0, progress)
-            seating.close_gaps()
-        else:
+        if sweep >= FIXED_SWEEPS:
             strengths = improved(strengths, stack([seating.clusters], [0.0]), given)
             prior = centred_prior(strengths, totals, given)
+        if sweep < CLOSED_SWEEPS:
+            seating.sweep(prior._replace(concentration=1e-300), rows, sweep_seed, 0, progress)
+            seating.close_gaps()
+        else:
             run_chain(seating, prior, rows, 1, sweep_seed, progress)
     return strengths
 
@@ -191,7 +192,8 @@ class Adaptive:
         verbose: int,
     ) -> "Adaptive":
         n_rows, method = len(rows.codes), choose_method(settings, len(rows.codes), seed)
-        sample = np.random.default_rng(seed).choice(n_rows, min(n_rows, PILOT_ROWS), replace=False)
+        n_sampled = min(n_rows, np.clip(PILOT_CELLS // len(encoder.features), *PILOT_ROWS))
+        sample = np.random.default_rng(seed).choice(n_rows, n_sampled, replace=False)
         # A numeric prior of the user's speaks of the columns as they are.
         warp = Warp() if settings.numeric_prior else Warp.learned(rows.take(sample))
         given, warped = _given(settings, encoder, warp), warp.apply(rows)

@@ -20,11 +20,24 @@ STEPS = np.exp([0, -0.15, 0.15, -0.5, 0.5, -1.5, 1.5])[:, None]  # the factors t
 
 
 class Belief(NamedTuple):
-    """A weak log-normal hyperprior, which decides where the data does not."""
+    """A weak hyperprior: the columns' numbers are log-normal about a centre, and so is that."""
 
     median: float
     log_spread: float
     least: float
+
+    def centre(self, values: FloatArray) -> FloatArray:
+        """The most probable centre, given the values along the last axis."""
+        logs = np.log(values).sum(axis=-1, keepdims=True) + np.log(self.median)
+        return np.exp(logs / (values.shape[-1] + 1))
+
+    def penalties(self, values: FloatArray | float, centre: FloatArray) -> FloatArray:
+        return 0.5 * (np.log(values / centre) / self.log_spread) ** 2
+
+    def penalty(self, values: FloatArray) -> FloatArray:
+        """Minus the log density of the values along the last axis, and of their centre."""
+        centre = self.centre(values)
+        return self.penalties(values, centre).sum(-1) + self.penalties(self.median, centre)[..., 0]
 
 
 @record("strengths")
@@ -48,7 +61,7 @@ class Strengths(NamedTuple):
 
 NO_STRENGTHS = Strengths(*np.empty((5, 0)))
 BELIEFS = {
-    "concentration": Belief(1.0, 2.0, 1e-3),
+    "concentration": Belief(1.0, 1.4, 1e-3),
     "beta": Belief(0.5, 2.0, 1e-3),
     "variance": Belief(0.25, 2.0, 1e-6),
     "lambda_0": Belief(0.25, 2.0, 1e-6),
@@ -88,12 +101,17 @@ def centred_prior(strengths: Strengths, totals: FloatArray, given: Given) -> Pri
 
 
 def _step(strengths: Strengths, name: str, score: Callable[[Strengths], FloatArray]) -> Strengths:
-    """Move each number called ``name`` to the best of a few multiples of itself."""
-    median, log_spread, least = BELIEFS[name]
-    tried = np.maximum(STEPS * getattr(strengths, name), least)
-    penalty = 0.5 * (np.log(tried / median) / log_spread) ** 2
-    best = (score(strengths._replace(**{name: tried})) - penalty).argmax(axis=0)
-    return strengths._replace(**{name: tried[best, np.arange(len(best))]})
+    """Move the numbers called ``name`` to the best of a few multiples: together, or each alone.
+
+    Many weak columns can only move together, as each one alone is held by the others' centre.
+    """
+    belief, now = BELIEFS[name], getattr(strengths, name)
+    tried = np.maximum(STEPS * now, belief.least)
+    scores, columns = score(strengths._replace(**{name: tried})), np.arange(len(now))
+    alone = (scores - belief.penalties(tried, belief.centre(now))).argmax(axis=0)
+    moves = np.vstack([np.indices(tried.shape)[0], alone])
+    totals = scores[moves, columns].sum(axis=1) - belief.penalty(tried[moves, columns])
+    return strengths._replace(**{name: tried[moves[totals.argmax()], columns]})
 
 
 def improved(strengths: Strengths, partitions: Partitions, given: Given) -> Strengths:

@@ -193,7 +193,7 @@ def test_threads_and_a_cluster_give_the_same_learners_and_chains():
     np.testing.assert_equal(run(2), alone)
     with (
         LocalCluster(
-            n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+            n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,
         Client(cluster) as client,
         joblib.parallel_config(backend="dask"),

@@ -21,7 +21,7 @@ def test_steps_end_at_a_maximum_of_the_joint_probability(customers):
     def objective(strengths):
         prior = _empirical_bayes.centred_prior(strengths, partitions.stats[0].sum(axis=1), given)
         pairs = zip(strengths, _empirical_bayes.BELIEFS.values(), strict=True)
-        penalty = sum(np.sum((np.log(x / b.median) / b.log_spread) ** 2) / 2 for x, b in pairs)
+        penalty = sum(belief.penalty(values) for values, belief in pairs)
         return log_joint(partitions, prior).mean() - penalty
 
     best = _empirical_bayes.NO_STRENGTHS.padded(len(given.n_values), len(given.normal))

@@ -145,6 +145,11 @@ def test_noise_is_one_cluster():
     assert RationalMixture(random_state=0).fit(X).n_clusters_ == 1
 
 
+def test_wide_noise_is_not_one_cluster_a_row():
+    X = np.random.default_rng(0).integers(2, size=(60, 1000))
+    assert RationalMixture(n_particles=2, random_state=0).fit(X).n_clusters_ == 1
+
+
 def test_units_do_not_matter(customers, fitted):
     X = customers[0].assign(income=lambda t: t["income"] * 2.0**40)
     model = RationalMixture(random_state=0).fit(X)
