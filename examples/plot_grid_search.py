@@ -4,7 +4,9 @@ Coupling and beta on a grid
 
 With numbers for its priors, the categorizer is Anderson's published model. A high coupling or a
 high beta lumps rows into few clusters, and a low one splits them. This searches over both, in a
-pipeline behind ``OneHotEncoder``, whose blocks the model reads as single features.
+pipeline behind ``OneHotEncoder``, whose blocks the model reads as single features. These
+rows are drawn from that very model, so the best point can beat ``"auto"``; on real tables it seldom
+does.
 """
 
 import matplotlib.pyplot as plt

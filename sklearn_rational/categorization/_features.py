@@ -1,5 +1,6 @@
 """What is known about one feature, and the rules that decide its type."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -62,6 +63,11 @@ class Feature:
         """This discrete feature after seeing ``values``, with ``n_rows`` seen in all."""
         n_values = len(self.codes) + sum(value not in self.codes for value in values)
         if n_values > max(MOST_LEVELS, n_rows // ROWS_A_LEVEL) and not self.declared:
+            warnings.warn(
+                f"Column {self.name!r} has {n_values:,} distinct values in {n_rows:,} rows, like an "
+                "identifier, so it is left out. List its values in `categories` to keep it.",
+                stacklevel=2,
+            )
             return replace(self, kind=IDENTIFIER, codes={})
         return self.with_values(
             int(v) if isinstance(v, float) and v.is_integer() else v for v in values

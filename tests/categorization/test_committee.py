@@ -90,7 +90,7 @@ def test_profiles_and_their_step_match_the_formula(committee):
 def test_the_blend_finds_the_useful_member():
     labels = np.arange(600) % 2
     useful = np.eye(2)[labels] * 0.6 + 0.2
-    blend = fit_blend(np.array([np.full((600, 2), 0.5), useful]), labels, np.ones(2))
+    blend, _ = fit_blend(np.array([np.full((600, 2), 0.5), useful]), labels, np.ones(2))
     assert blend.weights.tolist() == [0, 1]
     assert blend.power > 1
 
@@ -146,6 +146,11 @@ def test_noise_is_not_learned():
     rng = np.random.default_rng(0)
     X, y = rng.integers(4, size=(2300, 20)), rng.random(2300) < 0.5
     assert log_loss(y[300:], auto().fit(X[:300], y[:300]).predict_proba(X[300:])) < 0.72
+
+
+def test_many_noisy_columns_do_not_give_each_row_a_cluster():
+    X = np.random.default_rng(0).integers(2, size=(200, 1000))
+    assert auto().fit(X, X[:, 0]).n_clusters_ < 50
 
 
 def test_many_classes():

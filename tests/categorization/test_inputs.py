@@ -145,13 +145,15 @@ def test_an_identifier_does_no_harm(make):
     X, y = coded(100_000)
     plain = pd.DataFrame(X).add_prefix("x")
     named = plain.assign(key=[f"row {i}" for i in range(len(X))])
-    models = make().fit(plain, y), make().fit(named, y)
+    with pytest.warns(UserWarning, match="'key' has 100,000 distinct values"):
+        models = make().fit(plain, y), make().fit(named, y)
     assert models[1].feature_types_[-1] == "identifier"
     assert models[1].score(named[:5000], y[:5000]) > models[0].score(plain[:5000], y[:5000]) - 0.01
     assert len(pickle.dumps(models[1])) < 1.2 * len(pickle.dumps(models[0]))
 
 
 @both
+@pytest.mark.filterwarnings("ignore:.*like an identifier")
 def test_a_stream_lets_go_of_an_identifier(make):
     model = make()
     for start in range(0, 12_000, 3000):

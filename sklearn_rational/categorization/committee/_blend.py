@@ -30,10 +30,10 @@ def sharpen(probabilities: FloatArray, power: float) -> FloatArray:
     return raised / (raised @ np.ones(raised.shape[1]))[:, None]
 
 
-def fit_blend(held_out: FloatArray, labels: IntArray, trust: FloatArray) -> Blend:
+def fit_blend(held_out: FloatArray, labels: IntArray, trust: FloatArray) -> tuple[Blend, float]:
     """Stack members from probabilities of shape (n_members, n_rows, n_classes).
 
-    ``trust`` is how many rows each member is credited with in advance.
+    ``trust`` is how many rows each member is credited with in advance. Also returns the loss.
     """
     right = held_out[:, np.arange(len(labels)), labels] + FLOOR
     weights = np.full(len(right), 1 / len(right))
@@ -44,5 +44,6 @@ def fit_blend(held_out: FloatArray, labels: IntArray, trust: FloatArray) -> Blen
     weights[weights < NEGLIGIBLE] = 0
     weights /= weights.sum()
     mixed = np.tensordot(weights, held_out, 1)
-    losses = [len(labels) * label_loss(sharpen(mixed, power), labels) for power in POWERS]
-    return Blend(weights, float(POWERS[np.argmin(losses + 4 * np.log(POWERS) ** 2)]))
+    losses = np.array([label_loss(sharpen(mixed, power), labels) for power in POWERS])
+    best = np.argmin(len(labels) * losses + 4 * np.log(POWERS) ** 2)
+    return Blend(weights, float(POWERS[best])), losses[best]

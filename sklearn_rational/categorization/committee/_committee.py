@@ -19,11 +19,12 @@ from sklearn_rational.categorization.committee._blend import Blend, fit_blend, l
 from sklearn_rational.categorization.committee._exemplars import Exemplars, tune_exemplars
 from sklearn_rational.categorization.committee._priors import Priors, learn_priors
 from sklearn_rational.categorization.committee._profiles import Profiles, tune_profiles
-from sklearn_rational.categorization.committee._sample import Sample
+from sklearn_rational.categorization.committee._sample import ENOUGH_HELD_OUT, Sample
 from sklearn_rational.categorization.committee._view import make_view
 
 MEMBERS = ("counts", "profiles", "exemplars")
 TRUST = np.array([2.0, 6.0, 2.0])  # the other two are tuned on the very rows that judge them
+WORTH_THE_TIME = 0.002  # of held-out loss
 ENOUGH_ROWS = 10  # to tune on
 VIEW_ROWS = 200_000  # that decide which values and bins get a term
 GROWTH = 1.25  # of any class between two tunings
@@ -131,7 +132,11 @@ def _tune(
     if settings.coupling is None:
         exemplars = tune_exemplars(view, sample, rng)
         votes.append(exemplars.predict(sample.rows.take(held_out), held_out))
-    blend = fit_blend(np.array(votes), labels, TRUST[: len(votes)])
+    blend, loss = fit_blend(np.array(votes), labels, TRUST[: len(votes)])
+    if exemplars and len(labels) >= ENOUGH_HELD_OUT:  # they take most of a prediction's time
+        lean, lean_loss = fit_blend(np.array(votes[:2]), labels, TRUST[:2])
+        if lean_loss < loss + WORTH_THE_TIME:
+            blend, exemplars = lean, None
     return replace(plain, priors=priors, blend=blend, profiles=profiles, exemplars=exemplars)
 
 

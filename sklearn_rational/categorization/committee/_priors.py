@@ -37,6 +37,18 @@ FOLD_ROWS, FOLD_CELLS = 1000, 2**16  # the most that each fold's partition is ma
 BATCH, N_STEPS = 100, 15
 
 
+def _safe_strengths(n_values: IntArray, n_rows: int) -> FloatArray:
+    """Where tuning starts. Too weak a prior would give each row a cluster of its own.
+
+    That happens if values seldom repeat, or if chance mismatches add up over many columns.
+    """
+    for_width = np.sqrt(np.clip(n_values[1:] - 1, 0, 10).sum()) / 2
+    rarity = np.minimum(n_values / max(n_rows, 100), 1)
+    strengths = np.maximum(max(2, for_width), n_values / 2) * (1 + 20 * rarity**2)
+    strengths[LABEL] = 0.2
+    return strengths
+
+
 @record("learned_priors")
 @dataclass(frozen=True)
 class Priors:
@@ -57,11 +69,7 @@ class Priors:
         counts = np.where(np.repeat(free, n_values), np.delete(tally, [0, *starts[:-1]]), 0) + 0.5
         column = np.repeat(np.arange(len(n_values)), n_values)
         shares = counts / np.bincount(column, counts, len(n_values))[column]
-        # Where values seldom repeat, a weak prior would give each row a cluster of its own.
-        guess = np.maximum(2, n_values / 2) * (
-            1 + 20 * np.minimum(n_values / max(len(rows.codes), 100), 1) ** 2
-        )
-        guess[LABEL] = 0.2
+        guess = _safe_strengths(n_values, len(rows.codes))
         strengths = np.where(free, guess, given * np.maximum(n_values, 1))
         coupling = settings.coupling or COUPLINGS[0]
         return cls(

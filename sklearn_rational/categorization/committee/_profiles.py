@@ -34,6 +34,7 @@ RATE, STREAM_RATE = 3.0, 0.5
 DAMPING = 40.0  # where AdaGrad's sums start, which makes the first steps plain gradient steps
 DECAY = 0.03  # the precision of a normal prior on the tables
 FIRST_STEPS, GROWTH, N_STAGES = 200, 1.5, 12  # each stage is longer than the one before
+MOST_WORK = 2**22  # steps times pairs, for 500 rows
 PATIENCE, LEAST_GAIN = 3, 0.001  # stop after this many stages that gain less held-out loss
 MOST_PAIRS = 2**25  # rows times pairs held for training: 256 MiB
 CELLS_A_CHUNK = 2**26
@@ -132,6 +133,13 @@ def _stage(
     return state, squares
 
 
+def _schedule(n_rows: int, width: int) -> list[int]:
+    """The step at which each stage ends. Wide rows teach more in a step, so they get fewer."""
+    stops = np.cumsum(FIRST_STEPS * GROWTH ** np.arange(N_STAGES))
+    stops = stops[: max(4, np.searchsorted(stops, MOST_WORK / width))]
+    return (stops * max(1, n_rows / 500) ** 0.75).astype(int).tolist()
+
+
 def _from_partition(fold: Fold, view: View, classes: IntArray) -> FloatArray:
     """For each cluster in turn, how the next largest one of its class differs from that class."""
     terms, labels = terms_of(view, fold.seated), fold.seated.codes[:, LABEL]
@@ -187,7 +195,7 @@ def tune_profiles(
     training = training.take(slice(max(len(sample.keys), MOST_PAIRS // width)))
     terms, labels = terms_of(view, training.rows), training.labels
     bias = np.log((sample.class_counts + 0.1) / np.bincount(classes))[classes]
-    damping = DAMPING * max(1, width / 32)
+    damping = DAMPING * max(1, width / 32) ** 0.5
     states = []
     for fold in folds:
         table = _from_partition(fold, view, classes) * min(1, 32 / width)
@@ -209,8 +217,7 @@ def tune_profiles(
     ]
     held_out, truth = best.held_out_terms(sample), np.concatenate([fold.labels for fold in folds])
     lowest, n_stale, start = np.inf, 0, 0
-    for stage in range(N_STAGES):
-        stop = start + int(FIRST_STEPS * max(1, len(labels) / 500) ** 0.75 * GROWTH**stage)
+    for stop in _schedule(len(labels), width):
         # Halving the sums keeps the steps from dwindling before a hard rule is learned.
         tasks = [
             (lesson, state, (damping + squares) / 2, start, stop, progress)
