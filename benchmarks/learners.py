@@ -5,10 +5,10 @@ OMP_NUM_THREADS=1 python benchmarks/learners.py [speed] [fit] [recovery]
 
 import sys
 import time
-import timeit
 
 import numpy as np
 import pandas as pd
+from measuring import seconds
 from sklearn.naive_bayes import CategoricalNB
 
 from sklearn_rational.experiments import (
@@ -25,11 +25,6 @@ PROBLEMS = [smith_minda(name, 2) for name in ("exceptions", "separable", "small"
 PROBLEMS += [five_four(8)] * 3
 LEARNERS = ("local_map", "particle_filter")
 PRIORS = ["coupling", "beta", "beta_label", "exponent"]
-
-
-def seconds(function):
-    function()
-    return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=3))
 
 
 def speed():

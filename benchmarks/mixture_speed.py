@@ -7,11 +7,11 @@ four-valued features and come from ten clusters, and 5% of their cells are missi
 """
 
 import sys
-import time
 
 import numpy as np
 import pandas as pd
 import polars as pl
+from measuring import seconds
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.preprocessing import OneHotEncoder
 
@@ -19,15 +19,6 @@ from sklearn_rational import RationalImputer, RationalMixture
 from sklearn_rational.datasets import make_categorical_mixture
 
 WORDS = ["none", "low", "medium", "high"]
-
-
-def seconds(function):
-    """The mean time of as many calls as fit in a tenth of a second."""
-    start, n_calls = time.process_time(), 0
-    while not n_calls or time.process_time() - start < 0.1:
-        function()
-        n_calls += 1
-    return (time.process_time() - start) / n_calls
 
 
 def containers(codes):

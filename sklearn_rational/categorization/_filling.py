@@ -35,22 +35,23 @@ def _like_neighbours(cells: np.ndarray, fill: Fill) -> np.ndarray:
 
 
 def _pandas_column(series: Any, fill: Fill) -> Any:
-    cells, values, dtype = series.array.copy(), fill.values, series.dtype
+    pd, dtype = get_pandas(), series.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return _pandas_column(series.sparse.to_dense(), fill).astype(dtype)
+    cells, values, holds_numbers = series.array.copy(), fill.values, dtype.kind in NUMBER_KINDS
     if dtype.name == "category":
-        distinct = get_pandas().Index(values).unique()
-        distinct = distinct.astype(bool) if dtype.categories.dtype.kind == "b" else distinct
         values = values.astype(bool) if dtype.categories.dtype.kind == "b" else values
-        if len(new := distinct.difference(dtype.categories, sort=False)):
+        if len(new := pd.Index(values).unique().difference(dtype.categories, sort=False)):
             cells = cells.add_categories(new)
     elif dtype == np.dtype(object):
         values = _like_neighbours(cells, fill)
-    elif fill.numeric != (dtype.kind in NUMBER_KINDS):  # a column with no value has any type
-        cells = series.astype(object).array
+    elif fill.numeric != holds_numbers and (holds_numbers or len(fill.rows) == len(cells)):
+        cells = series.astype(object).array  # a column with no value may have any type
     else:
         values = np.rint(values) if dtype.kind in "iu" else values
-        values = get_pandas().array(values.astype(bool) if dtype.kind == "b" else values, dtype)
+        values = pd.array(values.astype(bool) if dtype.kind == "b" else values, dtype)
     cells[fill.rows] = values
-    return get_pandas().Series(cells, index=series.index, dtype=cells.dtype, copy=False)
+    return pd.Series(cells, index=series.index, dtype=cells.dtype, copy=False)
 
 
 def _narwhals_column(series: Any, fill: Fill) -> Any:
@@ -59,14 +60,14 @@ def _narwhals_column(series: Any, fill: Fill) -> Any:
     new = nw.new_series(series.name, values if fill.numeric else values.tolist(), backend=backend)
     if dtype == nw.Enum and (added := sorted(set(values) - set(dtype.categories))):
         dtype = nw.Enum([*dtype.categories, *added])
-        series = series.cast(nw.String).cast(dtype)
+        series = series.cast(nw.String)
     holds_numbers = dtype.is_numeric() or dtype == nw.Boolean
     if len(fill.rows) == len(series) and (dtype == nw.Unknown or fill.numeric != holds_numbers):
         return new
     # Appending and gathering works for every dtype, which scattering does not.
     order = np.arange(len(series))
     order[fill.rows] = len(series) + np.arange(len(new))
-    return nw.concat([series.to_frame(), new.cast(dtype).to_frame()])[series.name][order]
+    return nw.concat([part.cast(dtype).to_frame() for part in (series, new)])[series.name][order]
 
 
 def _sparse(X: Any, fills: list[Fill]) -> Any:

@@ -1,6 +1,8 @@
 """Write the stored models that the tests load. Run it only when the storage format changes.
 
-python tests/mixture/store_models.py
+    python tests/mixture/store_models.py
+
+Use the oldest dependencies that the package declares: NumPy 1 cannot read NumPy 2's pickles.
 """
 
 import pickle

@@ -39,6 +39,7 @@ def pandas_table(cells):
         "mixed": ([1, "one"], object),
         "float32": ([0.5, 2.5], "float32"),
         "Float64": ([1.0, 2.0], "Float64"),
+        "sparse": ([1.0, 2.0], pd.SparseDtype(float)),
         "day": (DAYS, "datetime64[ns]"),
         "zoned": ([pd.Timestamp(day, tz="UTC") for day in DAYS], "datetime64[ns, UTC]"),
         "wait": ([pd.Timedelta(days=1), pd.Timedelta(hours=1)], "timedelta64[ns]"),
