@@ -71,18 +71,19 @@ def _narwhals_column(series: Any, fill: Fill) -> Any:
 
 
 def _sparse(X: Any, fills: list[Fill]) -> Any:
-    result = X.tocoo(copy=True)
     if not fills:
-        return result.asformat(X.format)
+        return X.copy()
     if not all(fill.numeric for fill in fills):
         raise ValueError("A sparse X cannot hold the text that belongs in its missing cells.")
-    rows = np.concatenate([fill.rows for fill in fills])
-    columns = np.concatenate([np.full(len(fill.rows), fill.column) for fill in fills])
+    old = X.tocsr()
+    rows = np.concatenate([fill.rows for fill in fills], dtype=old.indices.dtype)
+    columns = np.array([fill.column for fill in fills], rows.dtype)
     values = np.concatenate([fill.values for fill in fills]).astype(X.dtype)
-    new = type(result)((values, (rows, columns)), X.shape)
-    # Blanks that are filled become zeros first; those of a column that is not modelled stay.
-    result.data[np.isnan(result.data) & np.isin(result.col, [fill.column for fill in fills])] = 0
-    return (result + new).asformat(X.format)
+    new = type(old)((values, (rows, columns.repeat([len(f.rows) for f in fills]))), X.shape)
+    if len(blanks := np.flatnonzero(np.isnan(old.data))):
+        old = old.copy()  # the blanks of a column that is not modelled stay
+        old.data[blanks[np.isin(old.indices[blanks], columns)]] = 0
+    return (old + new).asformat(X.format)
 
 
 def filled(X: Any, fills: list[Fill]) -> Any:

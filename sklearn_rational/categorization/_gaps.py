@@ -24,8 +24,11 @@ class Gap(NamedTuple):
 def unobserved(table: Table) -> list[IntArray]:
     """For each column, the rows that hold no value. A value that the model does not know is one."""
     if sparse.issparse(table.matrix):
-        blank = (table.matrix != table.matrix).tocsc()
-        return np.split(blank.sorted_indices().indices, blank.indptr[1:-1])
+        stored = table.matrix.tocsr()
+        places = np.flatnonzero(np.isnan(stored.data))
+        rows = stored.indptr.searchsorted(places, side="right") - 1
+        blank = sparse.csc_array((np.ones(len(rows)), (rows, stored.indices[places])), table.shape)
+        return np.split(blank.indices, blank.indptr[1:-1])
     masks = np.asfortranarray(table.matrix != table.matrix).T
     return [
         np.flatnonzero(table.texts[j].positions < 0 if j in table.texts else mask)

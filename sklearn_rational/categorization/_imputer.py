@@ -170,5 +170,7 @@ def _block_fills(
     """A 1 for each chosen value, and a 0 for every other blank cell of the block."""
     for code in range(width):
         hot = rows[codes == code]
-        cells = np.union1d(hot, blanks[first + code])
-        yield Fill(first + code, cells, np.isin(cells, hot).astype(np.int64))
+        cells = np.union1d(hot, blanks[first + code]) if len(blanks[first + code]) else hot
+        values = np.zeros(len(cells), np.int8)
+        values[cells.searchsorted(hot)] = 1
+        yield Fill(first + code, cells, values)

@@ -1,6 +1,6 @@
 """How an experiment is described: its stimuli, its blocks of trials and its human results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -90,8 +90,6 @@ class Design:
     ----------
     classes : ndarray of shape (n_classes,)
         The sorted labels.
-    blocks : list of Block
-        The blocks in order.
 
     Examples
     --------
@@ -124,9 +122,27 @@ class Design:
         label, self._rows.codes[:, LABEL] = learn_labels(encoder.label, self.labels, table.shape[0])
         self._encoder = Encoder(encoder.names, encoder.features, label, encoder.scales)
         self.classes = as_array(list(label.codes))
-        self.blocks = self._usual_blocks(blocks) if isinstance(blocks, Integral) else list(blocks)  # type: ignore[arg-type]
-        self._schedule, self._block_of_trial = _lay_out(self.blocks, len(self.labels))
-        self.human = None if human is None else as_report(human, "human")
+        self.blocks, self.human = blocks, human
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """The blocks in order. Assign to it for another procedure with the same stimuli."""
+        return self._blocks
+
+    @blocks.setter
+    def blocks(self, blocks: Any) -> None:
+        listed = list(blocks) if isinstance(blocks, Iterable) else self._usual_blocks(blocks)
+        self._schedule, self._block_of_trial = _lay_out(listed, len(self.labels))
+        self._blocks = tuple(listed)
+
+    @property
+    def human(self) -> Report | None:
+        """The human results. Assign to it to use your own."""
+        return self._human
+
+    @human.setter
+    def human(self, human: Any) -> None:
+        self._human = None if human is None else as_report(human, "human")
 
     def __repr__(self) -> str:
         sizes = f"{len(self.labels)} stimuli, {len(self.blocks)} blocks"

@@ -7,6 +7,7 @@ changes, and several valleys, so the search is differential evolution.
 
 import copy
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from scipy.optimize import differential_evolution
 from scipy.special import expit, logit
 from scipy.stats import qmc
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import draw_seed
@@ -21,7 +23,6 @@ from sklearn_rational._typing import FloatArray, IntArray, Seed
 from sklearn_rational.categorization._clusters import MISSING
 from sklearn_rational.categorization._features import NUMERIC
 from sklearn_rational.experiments._design import Block, Design, as_report, check_positions
-from sklearn_rational.experiments._learners import Schedule
 from sklearn_rational.experiments._simulation import simulate
 
 BOUNDS = {
@@ -140,6 +141,11 @@ def _search(
             polish=False,
             seed=seed,
         )
+    if at_bounds := {
+        n: BOUNDS[n] for n, u in zip(free, best.x, strict=True) if abs(u - 0.5) > 0.49
+    }:
+        message = f"The fit ended at a limit of its search, {at_bounds}. Hold that parameter fixed."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return parameters(best.x), float(best.fun)
 
 
@@ -226,8 +232,8 @@ def _as_lived(design: Design, trials: Any) -> tuple[Design, IntArray]:
             raise ValueError(f"trials[{name!r}] must be true or false in every row.")
     learn, feedback = (np.full(n, column, bool) for column in flags.values())
     lived = copy.copy(design)
-    lived.blocks, lived._block_of_trial = [Block(stimuli.tolist(), shuffle=False)], np.zeros(n, int)
-    lived._schedule = Schedule(stimuli, feedback & learn, learn, np.arange(n))
+    lived.blocks = [Block(stimuli.tolist(), shuffle=False)]
+    lived._schedule = lived._schedule._replace(feedback=feedback & learn, learn=learn)
     return lived, design._codes_of(table["response"], "trials['response']")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
-from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray, int64
 from sklearn_rational.categorization._clusters import NOBODY, Prior, Rows, add, draw, weigh
 from sklearn_rational.categorization._encoder import LABEL
 from sklearn_rational.categorization._inference import Method
@@ -85,7 +85,7 @@ def _clear(stats: FloatArray) -> None:
 
 @inlined
 def _row(schedule: Schedule, trial: int, rows: Rows, feedback: bool) -> int:
-    return np.int64(schedule.stimuli[trial]) + feedback * (len(rows.codes) // 2)  # type: ignore[return-value]
+    return int64(schedule.stimuli[trial]) + feedback * (len(rows.codes) // 2)
 
 
 @kernel
@@ -102,10 +102,10 @@ def _run_singles(
 ) -> int:
     """Run learners with one partition each. Returns the first for whom ``stats`` is too small."""
     order, clusters, beliefs = record
-    nobody = np.int64(NOBODY)
+    nobody = int64(NOBODY)
     for learner in range(start, len(seeds)):
         _clear(stats)
-        n_used = np.int64(0)
+        n_used = int64(0)
         for t in range(order.shape[1]):
             if n_used + 2 > stats.shape[1]:
                 return learner
@@ -147,7 +147,7 @@ def _run_swarms(
         for p in range(n):
             slots[p] = p
         _clear(stats[0])
-        n_clusters[0], swarm.copies[0], n_live = 0, n, np.int64(1)
+        n_clusters[0], swarm.copies[0], n_live = 0, n, int64(1)
         seed = seeds[learner, SEATING]
         for t in range(order.shape[1]):
             trial = order[learner, t]

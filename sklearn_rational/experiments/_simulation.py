@@ -1,5 +1,6 @@
 """Simulate learners on a design, and lay out what they did as tables."""
 
+import copy
 from dataclasses import dataclass
 from numbers import Integral, Real
 from types import SimpleNamespace
@@ -250,4 +251,4 @@ def simulate(
             *map(np.concatenate, zip(*run_tasks(run_learners, tasks, n_jobs), strict=True))
         )
     _respond(record.beliefs, exponent)
-    return Simulation(design, record.beliefs, record.clusters, record.order, seeds)
+    return Simulation(copy.copy(design), record.beliefs, record.clusters, record.order, seeds)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_rational import experiments as ex
 
@@ -102,3 +103,11 @@ def test_bad_trials_are_named(trials, named):
 def test_ratings_are_not_fitted_as_probabilities():
     with pytest.raises(ValueError, match="rating"):
         ex.fit_curves(ex.medin_schaffer())
+
+
+def test_a_fit_that_ends_at_a_limit_says_so():
+    design = ex.smith_minda("small", 1)
+    design.blocks, design.human = 2, pd.DataFrame({"block": [1, 2], "error": 0.5})
+    with pytest.warns(ConvergenceWarning, match="exponent"):
+        fit = ex.fit_curves(design, 0.1, 0.1, 0.1, n_learners=5)
+    assert fit.parameters["exponent"] == pytest.approx(0.1, rel=0.06)
