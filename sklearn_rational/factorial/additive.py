@@ -126,9 +126,16 @@ class Additive(Chains):
         self.noise = noise._replace(variance=np.where(priors.tolerance, noise.variance, drawn))
         return weighing.log_likelihood + self.series.log_no_spikes
 
+    def _weigh_to_fit(self) -> Weighing:
+        """A fit so poor that most steps pass for spikes must still learn from them."""
+        weighing = self.weigh()
+        if weighing.ordinary.mean() < 0.5:
+            weighing.ordinary[:] = 1
+        return weighing
+
     def fit_weights(self, priors: Priors) -> float:
         """One reweighted least-squares step; return the log Occam factor of the weights."""
-        _, ordinary, precision = self.weigh()
+        _, ordinary, precision = self._weigh_to_fit()
         design = np.vstack([self.states, np.ones(len(ordinary), bool)])
         variance, least = priors.weight_variance, priors.least(len(self.weights))
         posterior = regress(design, self.series.values, precision, ordinary, variance, least)
@@ -141,7 +148,7 @@ class Additive(Chains):
     def fit_noise(self, priors: Priors) -> None:
         """One step towards the most probable noise levels."""
         noise = reestimate(
-            self.series.values, self.baseline, self.load, self.noise, self.weigh(),
+            self.series.values, self.baseline, self.load, self.noise, self._weigh_to_fit(),
             priors.noise_shape, priors.noise_scale,
         )  # fmt: skip
         self.noise = noise._replace(

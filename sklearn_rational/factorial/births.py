@@ -62,12 +62,20 @@ class Separator:
         self.basis = None
         if len(residual) > N_DIRECTIONS:  # keeps the cost linear in the channels
             steps = residual[:, rng.integers(len(starts), size=N_DIRECTIONS)]
-            self.basis = np.linalg.qr(residual @ (residual.T @ steps))[0]
+            for _ in range(3):  # power iteration towards the principal directions
+                steps = np.linalg.qr(residual @ (residual.T @ steps))[0]
+            self.basis = steps
             residual = self.basis.T @ residual
         self.signal, self.starts = residual - residual.mean(axis=1, keepdims=True), starts
         self.same = self.signal @ self.signal.T / len(starts)
         self.same += (1e-4 * self.same.diagonal().mean() + 1e-9) * np.eye(len(residual))
         self.lagged = self.signal[:, 1:] @ self.signal[:, :-1].T / len(starts)
+
+    def slowest(self) -> FloatArray:
+        """Guesses at a weight for noise that drowns every jump: the main slow directions."""
+        sizes, directions = np.linalg.eigh(self.lagged + self.lagged.T)
+        weights = (directions * np.sqrt(2 * np.abs(sizes))).T[::-1]
+        return weights[:1] if self.basis is None else weights[:4] @ self.basis.T
 
     def path(self, jump: FloatArray) -> BoolArray:
         """Alternate between decoding a chain and fitting its weight, starting from ``jump``."""

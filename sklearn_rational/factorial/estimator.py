@@ -1,7 +1,6 @@
 """The scikit-learn estimator."""
 
 import warnings
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,17 +17,16 @@ from sklearn_rational._typing import BoolArray, FloatArray, Seed
 from sklearn_rational.factorial import prior, runs, smoothing
 from sklearn_rational.factorial.chains import Parameters
 from sklearn_rational.factorial.filtering import WIDTH, FilterState, run_filter
-from sklearn_rational.factorial.monitor import run_tasks
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.series import (
     SPIKE_RATE,
-    Priors,
     Series,
     Units,
     choose_priors,
     measure_units,
 )
 from sklearn_rational.factorial.simulation import simulate
+from sklearn_rational.factorial.tasks import Tasks
 from sklearn_rational.factorial.validation import check_choice, check_positive, check_series
 
 record("factorial_parameters")(Parameters)
@@ -255,7 +253,8 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         if parameters.source_shape is None or not self.n_chains_:
             return self._columns(self._infer(series))
         if self.causal:
-            return self._columns(smoothing.filtered_sources(series, parameters).mean_amplitudes())
+            model = smoothing.filtered_sources(series, parameters, causal=True)
+            return self._columns(model.mean_amplitudes())
         return self._columns(smoothing.average_sources(series, parameters, self._seed)[1])
 
     def contributions(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
@@ -347,8 +346,9 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         series = self._units.standardise(X, starts, self._spike_rate)
         shape = shape or (1.0 if self.init == "prior" else None)
         priors = choose_priors(series, self._units, given, self.positive, shape)
-        solutions, traces = self._run(series, priors, n_init, n_sweeps)
-        best = max(solutions, key=lambda solution: solution.score)
+        tasks = Tasks(self._seed, n_init, self.n_jobs, self.verbose)
+        ica, from_prior = self.likelihood == "ica", self.init == "prior"
+        best, scores, traces = runs.fit(series, priors, ica, from_prior, n_sweeps, tasks)
         if not best.finished:
             warnings.warn(
                 f"The search was still improving when it reached its cap of {runs.MAX_ROUNDS} "
@@ -357,30 +357,11 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
                 stacklevel=3,
             )
         self._publish(best.parameters)
-        self.init_scores_ = np.array([solution.score for solution in solutions])
+        self.init_scores_ = scores
         self.traces_ = dict(zip(runs.TRACES, traces.swapaxes(0, 1), strict=True))
         self.traces_["n_chains"] = self.traces_["n_chains"].astype(int)
         kept = self.traces_["n_chains"][:, n_sweeps // 2 :].ravel()
         self.n_chains_proba_ = np.bincount(kept) / len(kept)
-
-    def _run(
-        self, series: Series, priors: Priors, n_init: int, n_sweeps: int
-    ) -> tuple[list[runs.Solution], FloatArray]:
-        ica, from_prior = self.likelihood == "ica", self.init == "prior"
-        solutions = [runs.no_chains(series, priors, ica)] * n_init
-        if not len(series.values):  # no channel varies
-            return solutions, np.zeros((n_init, len(runs.TRACES), n_sweeps))
-        if not from_prior:
-            seeds = ([self._seed, 0, i] for i in range(n_init))
-            search = partial(runs.find_mode, series, priors, ica)
-            solutions = run_tasks(search, seeds, self.n_jobs, self.verbose, "Searching")
-        start = max(solutions, key=lambda solution: solution.score)
-        seeds = ([self._seed, 1, i] for i in range(n_init))
-        sample = partial(runs.sample, series, start, from_prior, n_sweeps)
-        traces, ends = zip(
-            *run_tasks(sample, seeds, self.n_jobs, self.verbose, "Sampling"), strict=True
-        )
-        return list(ends) if from_prior else solutions, np.array(traces)
 
     def _publish(self, parameters: Parameters) -> None:
         units, noise = self._units, parameters.noise

@@ -14,11 +14,11 @@ import numpy as np
 from sklearn_rational._compile import kernel, subroutine
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.series import Series
+from sklearn_rational.factorial.series import Series, Tick, unwatched
 from sklearn_rational.factorial.sources import log_gain, observe, variance_grid
 
 WIDTH = 64
-MARGIN = 12.0  # nats below the best state at which the list may end
+MARGIN = 18.0  # nats below the best state at which the list may end
 CHUNK_WORK = 200_000_000
 
 
@@ -32,6 +32,7 @@ class FilterState(NamedTuple):
 class Filtered(NamedTuple):
     best: BoolArray  # (chains, steps), the most probable joint state given the steps so far
     probabilities: FloatArray  # (chains, steps)
+    hindsight: BoolArray  # (chains, steps), the ancestry of the best state some 40 steps later
     log_likelihood: float
     state: FilterState
 
@@ -44,6 +45,7 @@ class _Lists(NamedTuple):
     links: FloatArray  # [row, i]: P(previous state i, then this state)
     loads: FloatArray
     log_weights: FloatArray
+    histories: IntArray  # [row, chain]: bit i is the state i steps ago on the likeliest way here
 
 
 class _Pool(NamedTuple):
@@ -57,18 +59,23 @@ class _Pool(NamedTuple):
 
 
 def run_filter(
-    series: Series, parameters: Parameters, state: FilterState | None = None, margin: float = MARGIN
+    series: Series, parameters: Parameters, state: FilterState | None = None, tick: Tick = unwatched
 ) -> Filtered:
     """Filter ``series``, going on from ``state`` unless its first step starts a series."""
     weights, noise, shape = parameters.weights, parameters.noise, parameters.source_shape
     (n_chains, n_channels), n_steps = weights.shape, len(series.starts)
     width = min(WIDTH, 2 ** min(n_chains, 30))
-    margin = np.inf if 2 ** min(n_chains, 30) <= WIDTH else margin
+    margin = np.inf if 2 ** min(n_chains, 30) <= WIDTH else MARGIN
     size = width * (n_chains + 1)
+    n_rows = 2 * width + 1  # the last is for candidates
     lists = _Lists(
-        np.zeros((2 * width + 1, n_chains), bool), np.zeros(2 * width + 1, np.int64),
-        np.zeros((2 * width + 1, width)), np.zeros((2 * width + 1, n_channels)), np.zeros(2 * width),
-    )  # fmt: skip
+        states=np.zeros((n_rows, n_chains), bool),
+        keys=np.zeros(n_rows, np.int64),
+        links=np.zeros((n_rows, width)),
+        loads=np.zeros((n_rows, n_channels)),
+        log_weights=np.zeros(n_rows),
+        histories=np.zeros((n_rows, n_chains), np.int64),
+    )
     table = np.full((2 ** (2 * size).bit_length(), 2), -1, np.int64)
     pool = _Pool(np.zeros(size, np.intp), np.zeros(size, np.intp), *np.zeros((2, size)), table)
     keys = np.random.default_rng(0).integers(2**62, size=n_chains)
@@ -77,15 +84,13 @@ def run_filter(
         n_kept = len(state.states)
         lists.states[:n_kept], belief[:n_kept] = state
 
-    best, probabilities = np.zeros((n_chains, n_steps), bool), np.zeros((n_chains, n_steps))
-    centred, odds, evidence = (
-        series.values - parameters.baseline[:, None],
-        series.spike_odds,
-        np.empty(n_steps),
-    )
+    best, hindsight = np.zeros((2, n_chains, n_steps), bool)
+    probabilities, evidence = np.zeros((n_chains, n_steps)), np.empty(n_steps)
+    centred, odds = series.values - parameters.baseline[:, None], series.spike_odds
     additive = (noise.load_noise, noise.log_peak, noise.dof) if shape is None else None
     chunk = max(1, CHUNK_WORK // (size * (width + n_channels + (shape is not None) * n_chains**3)))
     for start in range(0, n_steps, chunk):
+        tick()
         gated = None
         if shape is not None:
             bare, work = np.zeros((2, n_chains + 2, n_chains))
@@ -93,12 +98,12 @@ def run_filter(
         n_kept = _filter(
             centred, series.starts, odds, weights, noise.variance, additive, gated,
             parameters.matrices, keys, margin, start, min(start + chunk, n_steps),
-            lists, pool, belief, n_kept, best, probabilities, evidence,
+            lists, pool, belief, n_kept, best, probabilities, hindsight, evidence,
         )  # fmt: skip
     evidence += np.log1p(-series.spike_rate)
     total = float(evidence[~np.isnan(centred).all(axis=0)].sum())
     final = FilterState(lists.states[:n_kept].copy(), belief[:n_kept].copy())
-    return Filtered(best, np.minimum(probabilities, 1.0), total, final)
+    return Filtered(best, np.minimum(probabilities, 1.0), hindsight, total, final)
 
 
 @kernel
@@ -121,9 +126,10 @@ def _filter(
     n_kept: int,
     best: BoolArray,
     probabilities: FloatArray,
+    hindsight: BoolArray,
     evidence: FloatArray,
 ) -> int:
-    states, keys, links, loads, log_weights = lists
+    states, keys, links, loads, log_weights, histories = lists
     rows, switched, pool_ordinary, pool_weights, table = pool
     n_chains, n_channels = weights.shape
     width, trial = len(belief), len(states) - 1
@@ -223,6 +229,12 @@ def _filter(
                     continue
             break
 
+        for row in range(width, width + n_new):
+            parent = 0
+            for i in range(n_kept):
+                parent = i if links[row, i] > links[row, parent] else parent
+            for m in range(n_chains):
+                histories[row, m] = (histories[parent, m] << 1) + (1 if states[row, m] else 0)
         n_kept, total, winner = n_new, 0.0, 0
         for i in range(n_kept):
             belief[i] = math.exp(log_weights[width + i] - top)
@@ -232,10 +244,17 @@ def _filter(
         for i in range(n_kept):
             belief[i] /= total
             for m in range(n_chains):
-                states[i, m] = states[width + i, m]
+                states[i, m], histories[i, m] = states[width + i, m], histories[width + i, m]
                 probabilities[m, t] += belief[i] * states[i, m]
         for m in range(n_chains):
             best[m, t] = states[winner, m]
+        ends = t + 1 == len(starts) or starts[t + 1]
+        if ends or t % 16 == 0:
+            for m in range(n_chains):
+                for lag in range(48 if t >= 48 else t + 1):
+                    hindsight[m, t - lag] = (histories[winner, m] >> lag) & 1
+        for m in range(n_chains if ends else 0):
+            histories[0, m] = histories[winner, m]
     return n_kept
 
 

@@ -1,17 +1,18 @@
 """The changes that the search tries on an additive model."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.births import Separator, recurring_jumps
 from sklearn_rational.factorial.series import Series
 
 BLOCK = 5
+SURPRISING = 4.0
 
 
 class Move(NamedTuple):
@@ -24,6 +25,11 @@ def likeness(weights: FloatArray, weight: FloatArray, variance: FloatArray) -> F
     energy, own = weights**2 @ (1 / variance) + 1e-100, weight**2 @ (1 / variance) + 1e-100
     inner = np.abs(weights @ (weight / variance))
     return inner / np.sqrt(energy * own) / 2 + inner / (energy + own)
+
+
+def are_twins(model: Additive, weight: FloatArray) -> BoolArray:
+    """The chains that have this weight or its opposite, to within a tenth."""
+    return likeness(model.weights, weight, model.noise.variance) > 0.997
 
 
 def entangled(
@@ -47,12 +53,30 @@ def covering_blocks(model: Additive, rng: np.random.Generator) -> Iterator[IntAr
             yield chains
 
 
-def without(model: Additive, m: int, left_on: bool = False) -> Additive:
-    """A copy in which chain m is gone, or has become part of the baseline."""
-    model = model.copy()
-    model.baseline = model.baseline + left_on * model.weights[m]
-    model.set_chain(m, np.zeros(len(model.odds), bool))
-    model.keep_chains(np.arange(len(model.weights)) != m)
+def coincidence(model: Additive) -> FloatArray:
+    """For each pair i < j, how much more they switch together than opposite, in standard errors."""
+    switches = np.diff(model.states.view(np.int8), axis=1)
+    switches = switches[:, switches.any(axis=0)].astype(np.float32)
+    totals = np.abs(switches).sum(axis=1)
+    chance = np.outer(totals, totals) / len(model.odds)
+    return np.triu(switches @ switches.T / np.sqrt(chance + 0.2), 1)
+
+
+def is_patchwork(model: Additive) -> bool:
+    """Whether some chains switch together too often to be independent sources."""
+    return len(model.weights) > 2 and np.abs(coincidence(model)).max() >= SURPRISING
+
+
+def without(
+    model: Additive, chains: Sequence[int] | IntArray, left_on: bool | None = None
+) -> Additive:
+    """A copy in which these chains are gone. The baseline takes them over if they are left on,
+    which by default those are that are mostly on."""
+    model, gone = model.copy(), np.asarray(chains)
+    share = model.states[gone].mean(axis=1) if left_on is None else np.full(len(gone), left_on)
+    model.baseline = model.baseline + (share > 0.5) @ model.weights[gone]
+    model.set_chains(gone, np.zeros_like(model.states[gone]))
+    model.keep_chains(np.delete(np.arange(len(model.weights)), gone))
     return model
 
 
@@ -69,51 +93,45 @@ class Moves:
         spread = np.sqrt(model.noise.variance)
         signal = np.clip(_residual(model), -self.reach, self.reach) / spread[:, None]
         separator = Separator(signal, model.series.starts, self.rng)
-        for window, n_tries in ((3, 2), (1, 1), (10, 1)):
-            for jump in islice(recurring_jumps(signal, window, self.rng), n_tries):
-                path = separator.path(jump)
-                if path.any() and not path.all():
-                    on, off = (signal @ part / part.sum() * spread for part in (path, ~path))
-                    if self.positive and (on - off).sum() < 0:
-                        path, on, off = ~path, off, on
-                    trial = model.copy()
-                    trial.add_chains((on - off)[None])
-                    trial.set_chain(len(model.weights), path)
-                    trial.baseline = model.baseline + off
-                    yield Move(trial, np.empty(0, np.intp))
+        for jump in chain(self._jumps(signal, {3: 2, 1: 1, 10: 1}), separator.slowest()):
+            path = separator.path(jump)
+            if path.any() and not path.all():
+                on, off = (signal @ part / part.sum() * spread for part in (path, ~path))
+                if self.positive and (on - off).sum() < 0:
+                    path, on, off = ~path, off, on
+                trial = model.copy()
+                trial.add_chains((on - off)[None])
+                trial.set_chain(len(model.weights), path)
+                trial.baseline = model.baseline + off
+                yield Move(trial, np.empty(0, np.intp))
 
     def births(self, model: Additive) -> Iterator[Move]:
         """A chain whose weight is a jump that recurs in the residual."""
         spread = np.sqrt(model.noise.variance)
         signal = _residual(model) / spread[:, None]
-        for window, n_tries in ((1, 3), (4, 1)):
-            for jump in islice(recurring_jumps(signal, window, self.rng), n_tries):
-                yield self._birth(model.copy(), jump * spread)
-                yield self._birth(model.copy(), -jump * spread)
+        for jump in self._jumps(signal, {1: 3, 4: 1}):
+            yield self._birth(model.copy(), jump * spread)
+            yield self._birth(model.copy(), -jump * spread)
 
     def exchanges(self, model: Additive) -> Iterator[Move]:
         """Two chains that switch together too often stand for one of weight w_i ± w_j."""
-        switches = np.diff(model.states.view(np.int8), axis=1)
-        switches = switches[:, switches.any(axis=0)].astype(np.float32)
-        together, totals = switches @ switches.T, np.abs(switches).sum(axis=1)
-        chance = np.outer(totals, totals) / len(model.odds)
-        surprise = np.triu(np.abs(together) / np.sqrt(chance + 0.2), 1)
-        for flat in np.argsort(-surprise, axis=None, kind="stable")[:4]:
-            i, j = divmod(int(flat), len(totals))
-            if surprise[i, j] < 4:
+        surprise = coincidence(model)
+        for flat in np.argsort(-np.abs(surprise), axis=None, kind="stable")[:4]:
+            i, j = divmod(int(flat), len(surprise))
+            if abs(surprise[i, j]) < SURPRISING:
                 return
-            sign = float(np.sign(together[i, j]))
+            sign = float(np.sign(surprise[i, j]))
             joint = model.weights[i] + sign * model.weights[j]
             for gone, kept, weight in ((i, j, joint), (j, i, sign * joint)):
                 partner, other = kept - (kept > gone), model.weights[kept]
                 for shift in (0, -sign):
-                    trial = without(model, gone)
+                    trial = without(model, [gone], False)
                     trial.baseline = trial.baseline + shift * other
                     yield self._birth(trial, weight, partner)
                 if sign < 0 or not self.positive:  # the chain that goes was the sum of two
-                    trial = without(model, gone)
+                    trial = without(model, [gone], False)
                     trial.add_chains(-sign * other[None])
-                    yield self._birth(trial, weight, partner, len(totals) - 1)
+                    yield self._birth(trial, weight, partner, len(surprise) - 1)
             yield self._birth(model.copy(), joint, i, j)
             yield self._birth(model.copy(), -joint, i, j)
 
@@ -131,9 +149,13 @@ class Moves:
             if evidence[m] * (unique @ unique) > saving[m] * (scaled[m] @ scaled[m]):
                 continue
             has_twin = np.count_nonzero(closeness > 0.8) > 1
-            for left_on in (False, True) if has_twin else (share[m] > 0.5,):
-                trial = without(model, m, left_on)
+            for left_on in (False, True) if has_twin else (None,):
+                trial = without(model, [m], left_on)
                 yield Move(trial, entangled(trial, model.weights[m], self.rng))
+
+    def _jumps(self, signal: FloatArray, tries_by_window: dict[int, int]) -> Iterator[FloatArray]:
+        for window, n_tries in tries_by_window.items():
+            yield from islice(recurring_jumps(signal, window, self.rng), n_tries)
 
     def _birth(self, model: Additive, weight: FloatArray, *partners: int) -> Move:
         if self.positive and weight.sum() < 0:  # a chain that the baseline has been holding

@@ -4,6 +4,7 @@ import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.additive import LEAST_NOISE, Additive
+from sklearn_rational.factorial.moves import is_patchwork
 from sklearn_rational.factorial.noise import Noise
 from sklearn_rational.factorial.series import Priors
 
@@ -56,23 +57,48 @@ def model_error(model: Additive) -> FloatArray:
     they are not, the sources drift or have many levels, and more chains would only trace that.
     """
     errors = _standard_errors(model)
-    tame = np.clip(errors, -1, 1)
-    drifts = _correlation(tame[:, 1:], tame[:, :-1]) > 0.08 + 3 / np.sqrt(errors.shape[1])
-    size = np.sqrt((np.minimum(errors**2 * model.noise.variance[:, None], 1)).mean(axis=1))
-    return np.where(drifts, np.minimum(4 * size / LEAST_NOISE, 1), 0)
+    size = np.sqrt(np.minimum(errors**2 * model.noise.variance[:, None], 1).mean(axis=1))
+    growth = (model.noise.load_noise / model.noise.variance)[:, None]
+    tame = np.clip(errors / np.sqrt(1 + growth * model.load**2), -1, 1)
+    drift = _correlation(tame[:, 1:], tame[:, :-1])
+    drifts = drift > 0.03 + 3 / np.sqrt(errors.shape[1])
+    if model.noise.squarings == SQUARINGS[0]:
+        # Enough chains can trace the drift itself, but they then switch together.
+        drifts |= (model.noise.load_noise > 0) & is_patchwork(model)
+        most = np.ones_like(drift)
+    else:  # a slight drift under light tails is coloured noise, and needs a slight allowance
+        most = np.minimum(drift / 0.5, 1)
+    tolerance = np.minimum(4 * size / LEAST_NOISE, most)
+    return np.where(drifts & (tolerance > 0.02), tolerance, 0)
 
 
-def are_noise(model: Additive) -> BoolArray:
-    """Chains with no memory and no gap between their two levels only trace the noise's shape."""
-    counts = model.counts()
+def lack_memory(model: Additive) -> BoolArray:
+    """The chains whose state says next to nothing about their next one."""
+    counts, share = model.counts(), model.states.mean(axis=1)
     was_on, was_off = counts.on_on + counts.on_off + 1e-9, counts.off_on + counts.off_off
-    memory = np.abs(counts.on_on / was_on - counts.off_on / was_off)
-    share = model.states.mean(axis=1)
     chance = 4 * np.sqrt(share * (1 - share) * (1 / was_on + 1 / was_off))
+    return np.abs(counts.on_on / was_on - counts.off_on / was_off) < 0.1 + chance
+
+
+def lack_gap(model: Additive) -> BoolArray:
+    """The chains whose two levels run into each other."""
     scaled = model.weights / np.sqrt(model.noise.variance)
-    along = scaled @ _standard_errors(model)
-    spread = np.sqrt((along**2) @ model.weigh().ordinary / len(model.odds))
-    return (memory < 0.1 + chance) & ((scaled**2).sum(axis=1) < 4.5 * spread)
+    squares, ordinary = (scaled @ _standard_errors(model)) ** 2, model.weigh().ordinary
+    on, off = (
+        (squares * part) @ ordinary / (part @ ordinary + 1e-9)
+        for part in (model.states, ~model.states)
+    )
+    return (scaled**2).sum(axis=1) < 4 * np.sqrt(np.maximum(on, off))
+
+
+def correlation_gain(model: Additive) -> float:
+    """How much the log likelihood would rise if the noise could be correlated across channels."""
+    errors = _standard_errors(model) * model.weigh().ordinary
+    n_channels, n_steps = errors.shape
+    if n_steps < 4 * n_channels:
+        return 0.0
+    scatter = errors @ errors.T + 1e-6 * n_steps * np.eye(n_channels)
+    return n_steps * float(np.log(scatter.diagonal()).sum() - np.linalg.slogdet(scatter)[1]) / 2
 
 
 def _standard_errors(model: Additive) -> FloatArray:

@@ -1,5 +1,6 @@
-"""The independent pieces of a fit. Each takes a seed and changes none of its arguments."""
+"""The stages of a fit. Each consists of independent runs, which change none of their arguments."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,11 @@ from sklearn_rational.factorial.noise_search import model_error
 from sklearn_rational.factorial.search import Search
 from sklearn_rational.factorial.series import Priors, Series, Tick
 from sklearn_rational.factorial.slice_sampler import sweep
+from sklearn_rational.factorial.tasks import Tasks
+from sklearn_rational.factorial.twins import resolve_twins
 
 MAX_ROUNDS = 30
+MOST_REBUILDS = 6
 PILOT_PIECES, PILOT_STEPS = 4, 2500  # a longer series is searched on a few pieces of it first
 TRACES = ("n_chains", "log_likelihood", "alpha", "gamma", "delta")
 
@@ -30,11 +34,7 @@ class Solution(NamedTuple):
 
 
 def build(series: Series, states: BoolArray, parameters: Parameters) -> Chains:
-    """A model that owns fresh copies, since a worker's arguments may be shared or read-only."""
-    series = Series(series.values.copy(), series.starts.copy(), *series[2:])
-    weights, baseline, noise = parameters[:3]
-    noise = Noise(noise.variance.copy(), noise.load_noise.copy(), noise.squarings)
-    parts = series, states.copy(), weights.copy(), baseline.copy(), noise
+    parts = series, states.copy(), *parameters[:3]
     shape = parameters.source_shape
     return Additive(*parts) if shape is None else ICA(*parts, shape)
 
@@ -53,46 +53,77 @@ def no_chains(series: Series, priors: Priors, ica: bool) -> Solution:
     return Solution(np.empty((0, len(series.starts)), bool), parameters, priors, 0.0)
 
 
-def find_mode(series: Series, priors: Priors, ica: bool, seed: list[int], tick: Tick) -> Solution:
-    """Search from no chains."""
-    rng, n_steps = np.random.default_rng(seed), len(series.starts)
-    pilot = series
+def fit(
+    series: Series, priors: Priors, ica: bool, from_prior: bool, n_sweeps: int, tasks: Tasks
+) -> tuple[Solution, FloatArray, FloatArray]:
+    """Return the best solution, the score of each, and the TRACES of each sampler run."""
+    solutions = [no_chains(series, priors, ica)] * tasks.n_runs
+    traces = np.zeros((tasks.n_runs, len(TRACES), n_sweeps))
+    if len(series.values):  # some channel varies
+        if not from_prior:
+            solutions = find_modes(series, priors, ica, tasks)
+        task = partial(sample, series, _best(solutions), from_prior, n_sweeps)
+        traces[:], ends = zip(*tasks.run("Sampling", task), strict=True)
+        solutions = list(ends) if from_prior else solutions
+    return _best(solutions), np.array([solution.score for solution in solutions]), traces
+
+
+def find_modes(series: Series, priors: Priors, ica: bool, tasks: Tasks) -> list[Solution]:
+    n_steps, pilot = len(series.starts), series
     if n_steps > PILOT_PIECES * PILOT_STEPS:
         firsts = np.linspace(0, n_steps - PILOT_STEPS, PILOT_PIECES).astype(int)
         pilot = series.take((firsts[:, None] + np.arange(PILOT_STEPS)).ravel())
-
-    def begin(model: Chains) -> Search | ICASearch:
-        if isinstance(model, ICA):
-            return ICASearch(model, priors, rng, tick)
-        assert isinstance(model, Additive)
-        return Search(model, priors, rng, tick)
-
-    def from_nothing() -> Search | ICASearch:
-        return begin(build(pilot, *no_chains(pilot, priors, ica)[:2]))
-
-    search = from_nothing()
-    finished = search.run(3)
-    if isinstance(search, Search) and priors.robust:
-        tolerance = model_error(search.model)
-        if tolerance.max() > 0.02:
-            priors = priors._replace(tolerance=tolerance)
-            search, finished = from_nothing(), False
-    finished = finished or search.run(MAX_ROUNDS)
+    start = no_chains(pilot, priors, ica)
+    solutions = tasks.run("Searching", partial(search, pilot, start.parameters, priors))
+    priors = _best(solutions).priors
+    if np.any(priors.tolerance):
+        task = partial(search, pilot, start.parameters, priors)
+        solutions = tasks.run("Allowing for model error", task)
     if pilot is not series:
-        parameters = search.model.parameters(priors.given)
-        extend = smoothing.filtered_sources if ica else smoothing.decode
-        search = begin(extend(series.take(np.arange(n_steps)), parameters))
-        finished = search.run(MAX_ROUNDS)
-    if isinstance(search, Search) and priors.robust:
-        search.shed_noise()
-    return _solution(search.model, priors, search.score)._replace(finished=finished)
+        task = partial(search, series, _best(solutions).parameters, priors)
+        solutions = tasks.run("Searching all steps", task)
+    return solutions
+
+
+def search(
+    series: Series, start: Parameters, priors: Priors, rng: np.random.Generator, tick: Tick
+) -> Solution:
+    """Climb from the chains that ``start`` finds in the series.
+
+    A search that meets model error stops early, and returns priors that allow for it.
+    """
+    if start.source_shape is not None:
+        model = smoothing.filtered_sources(series, start, tick=tick)
+        ica = ICASearch(model, priors, rng, tick)
+        finished = ica.run(MAX_ROUNDS)
+        return _solution(ica.model, priors, ica.score, finished)
+    additive = Search(smoothing.decode(series, start, tick), priors, rng, tick)
+    finished, is_fresh = additive.ascend(2), not len(start.weights)
+    if is_fresh and priors.robust and not np.any(priors.tolerance):
+        tolerance = model_error(additive.model)
+        if tolerance.any():  # to go on would only add patches
+            return _solution(additive.model, priors._replace(tolerance=tolerance), additive.score)
+    for _ in range(MOST_REBUILDS if is_fresh else 0):
+        if not additive.rebuild():
+            break
+        finished = False
+    finished = finished or additive.ascend(MAX_ROUNDS)
+    resolve_twins(additive)
+    if priors.robust:
+        additive.shed_noise()
+    return _solution(additive.model, priors, additive.score, finished)
 
 
 def sample(
-    series: Series, start: Solution, from_prior: bool, n_sweeps: int, seed: list[int], tick: Tick
+    series: Series,
+    start: Solution,
+    from_prior: bool,
+    n_sweeps: int,
+    rng: np.random.Generator,
+    tick: Tick,
 ) -> tuple[FloatArray, Solution | None]:
     """Run the slice sampler; return its TRACES and, if it began at a prior draw, where it ended."""
-    rng, priors, n_steps = np.random.default_rng(seed), start.priors, len(series.starts)
+    priors, n_steps = start.priors, len(series.starts)
     model = build(series, start.states, start.parameters)
     hyper = priors.given.typical(len(model.weights), n_steps)
     if from_prior:
@@ -113,7 +144,11 @@ def sample(
     return traces, _solution(model, priors, score + model.log_likelihood())
 
 
-def _solution(model: Chains, priors: Priors, score: float) -> Solution:
+def _best(solutions: list[Solution]) -> Solution:
+    return max(solutions, key=lambda solution: solution.score)
+
+
+def _solution(model: Chains, priors: Priors, score: float, finished: bool = True) -> Solution:
     """Order the chains by the variance they add to the standardised channels, largest first."""
     share = model.states.mean(axis=1)
     if isinstance(model, ICA):  # a source's sign is arbitrary
@@ -121,4 +156,4 @@ def _solution(model: Chains, priors: Priors, score: float) -> Solution:
     else:
         share *= 1 - share
     model.keep_chains(np.argsort(-share * (model.weights**2).sum(axis=1), kind="stable"))
-    return Solution(model.states, model.parameters(priors.given), priors, score)
+    return Solution(model.states, model.parameters(priors.given), priors, score, finished)

@@ -6,17 +6,25 @@ are decoded jointly, without which hardly any move would pay. The search ends wh
 raises the score.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle, islice
+from typing import Self
 
 import numpy as np
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.factorial import prior
+from sklearn_rational.factorial import prior, smoothing
 from sklearn_rational.factorial.additive import Additive
-from sklearn_rational.factorial.moves import Move, Moves, covering_blocks, likeness, without
-from sklearn_rational.factorial.noise_search import are_noise, choose_noise
+from sklearn_rational.factorial.moves import Move, Moves, are_twins, covering_blocks, without
+from sklearn_rational.factorial.noise_search import (
+    choose_noise,
+    correlation_gain,
+    lack_gap,
+    lack_memory,
+)
+from sklearn_rational.factorial.rebuilds import rebuilds
 from sklearn_rational.factorial.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Tick
 
@@ -33,14 +41,14 @@ class Search:
         self.model, self.priors, self.rng, self.tick = model, priors, rng, tick
         self.moves = Moves(model.series, priors.positive, rng)
         self.n_steps = len(model.odds)
-        self.chain_cost = CHAIN_COST * self.n_steps * float(np.sum(priors.tolerance))
+        self.chain_cost = CHAIN_COST * self.n_steps * float(np.sum(np.square(priors.tolerance)))
         self.score = self.refit(model)
+        self.settle()
 
-    def run(self, n_rounds: int) -> bool:
-        """Search until no move helps; return whether that happened within ``n_rounds``."""
+    def ascend(self, n_rounds: int) -> bool:
+        """Take each kind of move in turn; return whether all have failed in a row."""
         deaths = partial(self.moves.deaths, chain_cost=self.chain_cost)
         kinds = [self.moves.separations, deaths, self.moves.exchanges, self.moves.births]
-        self.settle()
         n_idle = 0
         for kind in islice(cycle(kinds), n_rounds * len(kinds)):
             n_idle += 1
@@ -130,7 +138,7 @@ class Search:
         flipped = excess > 0
         for m, weight in enumerate(model.weights):
             # Chains of equal weight can swap work at will, so they must all point the same way.
-            twins = likeness(model.weights, weight, model.noise.variance) > 0.997
+            twins = are_twins(model, weight)
             signs = np.sign(model.weights[twins] @ (weight / model.noise.variance))
             flipped[m] = excess[twins] @ signs > 0
         if flipped.any():
@@ -139,9 +147,42 @@ class Search:
             model.set_weights(np.where(flipped[:, None], -model.weights, model.weights))
 
     def shed_noise(self) -> None:
-        """Remove, smallest first, the chains that only trace the shape of the noise."""
-        while (noise := np.flatnonzero(are_noise(self.model))).size:
-            m = noise[(self.model.weights[noise] ** 2).sum(axis=1).argmin()]
-            self.model = without(self.model, m, self.model.states[m].mean() > 0.5)
-            self.score = -np.inf
-            self.settle()
+        """Remove the chains that only trace the noise's correlations, or its shape."""
+        if (forgetful := np.flatnonzero(lack_memory(self.model))).size:
+            trial = self.branch(without(self.model, forgetful))
+            if trial.score + correlation_gain(trial.model) > self.score:
+                self.model, self.score = trial.model, trial.score
+        while (forgetful := lack_memory(self.model)).any():
+            if not (noise := np.flatnonzero(forgetful & lack_gap(self.model))).size:
+                break
+            smallest = noise[(self.model.weights[noise] ** 2).sum(axis=1).argmin()]
+            trial = self.branch(without(self.model, [smallest]))
+            self.model, self.score = trial.model, trial.score
+        self.score += correlation_gain(self.model)  # so that restarts compare fairly
+
+    def branch(self, model: Additive) -> Self:
+        """A search that has settled on another model."""
+        other = copy.copy(self)
+        other.model, other.score = model, self.refit(model)
+        other.settle()
+        return other
+
+    def rebuild(self) -> bool:
+        """Try other sets of chains, each decoded from scratch; return whether one was better."""
+        for model in rebuilds(self.model, self.priors.positive, self.rng):
+            score = self.refit(model)
+            for _ in range(4):
+                model = smoothing.decode(
+                    model.series, model.parameters(self.priors.given), self.tick
+                )
+                self.refit(model)
+                before, score = score, self.refit(model)
+                if score - before < max(10, (self.score - score) / 4):
+                    break
+            other = self.branch(model)
+            if other.score > self.score - 0.5 * self.n_steps:
+                other.ascend(2)
+            if other.score > self.score + 10:
+                self.model, self.score = other.model, other.score
+                return True
+        return False

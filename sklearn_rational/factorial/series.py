@@ -10,6 +10,7 @@ from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.prior import Given
 
 SPIKE_RATE = 1e-3
+SPIKE_SCALE = 4.0  # in standard units
 LARGEST_VALUE = 1e9  # in standard units; keeps products over channels finite
 
 
@@ -71,6 +72,10 @@ class Priors(NamedTuple):
 Tick = Callable[[], None]  # called often during long work; may raise to end it
 
 
+def unwatched() -> None:
+    """The tick of work that nobody watches."""
+
+
 class Units(NamedTuple):
     """The map from the data's units to standard ones. Constant channels are left out."""
 
@@ -129,6 +134,7 @@ def choose_priors(
 
 
 def log_cauchy(values: FloatArray) -> FloatArray:
-    """The standard multivariate Cauchy log density of the cells seen at each step."""
-    half = (1 + np.count_nonzero(~np.isnan(values), axis=0)) / 2
-    return gammaln(half) - half * (np.log(np.pi) + np.log1p(np.nansum(values**2, axis=0)))
+    """The multivariate Cauchy log density of the cells seen at each step."""
+    n_seen = np.count_nonzero(~np.isnan(values), axis=0)
+    half, squares = (1 + n_seen) / 2, np.nansum(values**2, axis=0) / SPIKE_SCALE**2
+    return gammaln(half) - half * np.log(np.pi * (1 + squares)) - n_seen * np.log(SPIKE_SCALE)

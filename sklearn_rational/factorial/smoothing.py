@@ -9,13 +9,13 @@ from sklearn_rational.factorial.filtering import run_filter
 from sklearn_rational.factorial.ica import ICA
 from sklearn_rational.factorial.moves import covering_blocks, entangled
 from sklearn_rational.factorial.recursions import on_probabilities
-from sklearn_rational.factorial.series import Series
+from sklearn_rational.factorial.series import Series, Tick, unwatched
 
 MOST_EXACT = 8  # chains that are decoded as one block
 N_WARM_UP, N_DRAWS = 10, 60
 
 
-def decode(series: Series, parameters: Parameters) -> Additive:
+def decode(series: Series, parameters: Parameters, tick: Tick = unwatched) -> Additive:
     """The most probable joint path; for many chains, the filter's path improved block by block."""
     n_chains, matrices = len(parameters.weights), parameters.matrices
     if n_chains <= MOST_EXACT:
@@ -23,7 +23,7 @@ def decode(series: Series, parameters: Parameters) -> Additive:
         if n_chains:
             model.decode(np.arange(n_chains), matrices)
         return model
-    model = Additive(series, run_filter(series, parameters, margin=5.0).best, *parameters[:3])
+    model = Additive(series, run_filter(series, parameters, tick=tick).hindsight, *parameters[:3])
     rng = np.random.default_rng(0)
     for _ in range(4):
         blocks = covering_blocks(model, rng)
@@ -44,10 +44,13 @@ def additive_probabilities(series: Series, parameters: Parameters) -> FloatArray
     )
 
 
-def filtered_sources(series: Series, parameters: Parameters) -> ICA:
+def filtered_sources(
+    series: Series, parameters: Parameters, causal: bool = False, tick: Tick = unwatched
+) -> ICA:
     """The ICA model on the filter's path, every source at its mean variance."""
     assert parameters.source_shape is not None
-    states = run_filter(series, parameters).best
+    filtered = run_filter(series, parameters, tick=tick)
+    states = filtered.best if causal else filtered.hindsight
     return ICA(series, states, *parameters[:3], parameters.source_shape)
 
 
