@@ -1,10 +1,13 @@
 """Two Bayesian nonparametric models as scikit-learn estimators."""
 
 from sklearn_rational import mibp
-from sklearn_rational.categorization._categorizer import RationalCategorizer
-from sklearn_rational.categorization._conditional import DiscreteDistribution, NumericDistribution
-from sklearn_rational.categorization._imputer import RationalImputer
-from sklearn_rational.categorization._mixture import RationalMixture
+from sklearn_rational.categorization.categorizer import RationalCategorizer
+from sklearn_rational.categorization.imputer import RationalImputer
+from sklearn_rational.categorization.mixture import RationalMixture
+from sklearn_rational.categorization.readout.conditional import (
+    DiscreteDistribution,
+    NumericDistribution,
+)
 from sklearn_rational.factorial.estimator import InfiniteFactorialHMM
 
 __all__ = [

@@ -10,11 +10,11 @@ from sklearn.utils import check_scalar
 
 from sklearn_rational._report import Report
 from sklearn_rational._typing import BoolArray, IntArray
-from sklearn_rational.categorization._clusters import MISSING
-from sklearn_rational.categorization._encoder import LABEL, Encoder
-from sklearn_rational.categorization._features import as_array, declare_features
-from sklearn_rational.categorization._labels import learn_labels
-from sklearn_rational.categorization._table import read_table
+from sklearn_rational.categorization.engine.clusters import MISSING
+from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
+from sklearn_rational.categorization.tables.features import as_array, declare_features
+from sklearn_rational.categorization.tables.labels import learn_labels
+from sklearn_rational.categorization.tables.reading import read_table
 from sklearn_rational.experiments._learners import Schedule
 
 MEASURES = ("error", "probability", "rating")

@@ -13,20 +13,20 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray, int64
-from sklearn_rational.categorization._clusters import NOBODY, Prior, Rows, add, draw, weigh
-from sklearn_rational.categorization._encoder import LABEL
-from sklearn_rational.categorization._inference import Method
-from sklearn_rational.categorization._lanes import WIDTH, aligned_zeros, load, spread, total
-from sklearn_rational.categorization._particle_filter import (
+from sklearn_rational.categorization.engine.clusters import NOBODY, Prior, Rows, add, draw, weigh
+from sklearn_rational.categorization.engine.inference import Method
+from sklearn_rational.categorization.engine.lanes import WIDTH, aligned_zeros, load, spread, total
+from sklearn_rational.categorization.engine.particle_filter import (
     Swarm,
     _trace_back,
     advance_swarm,
     make_swarm,
     weigh_swarm,
 )
-from sklearn_rational.categorization._partitions import no_rows
-from sklearn_rational.categorization._random import uniform
-from sklearn_rational.categorization._seating import most_probable_cluster
+from sklearn_rational.categorization.engine.partitions import no_rows
+from sklearn_rational.categorization.engine.randomness import uniform
+from sklearn_rational.categorization.engine.seating import most_probable_cluster
+from sklearn_rational.categorization.tables.encoder import LABEL
 
 ORDER, SEATING, RESPONSE = range(3)  # a learner's random streams
 

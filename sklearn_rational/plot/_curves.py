@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from sklearn_rational._report import Report
-from sklearn_rational.categorization._categorizer import RationalCategorizer
+from sklearn_rational.categorization.categorizer import RationalCategorizer
 from sklearn_rational.experiments import Design, Simulation, simulate
 from sklearn_rational.plot._text import as_label
 

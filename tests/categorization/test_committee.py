@@ -11,11 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_rational._progress import Progress
-from sklearn_rational.categorization._prediction import column_probabilities
-from sklearn_rational.categorization.committee import _exemplars, _priors
-from sklearn_rational.categorization.committee._blend import fit_blend
-from sklearn_rational.categorization.committee._profile_kernels import take_steps
-from sklearn_rational.categorization.committee._view import terms_of
+from sklearn_rational.categorization.committee import exemplars, priors
+from sklearn_rational.categorization.committee.blend import fit_blend
+from sklearn_rational.categorization.committee.profile_kernels import take_steps
+from sklearn_rational.categorization.committee.view import terms_of
+from sklearn_rational.categorization.engine.prediction import column_probabilities
 from tests.categorization.tables import auto, coded, mixed, published
 
 
@@ -32,20 +32,20 @@ def finite_differences(loss, x, step=1e-5):
 
 
 def test_the_gradient_of_the_strengths(committee):
-    priors, rng = committee.priors, np.random.default_rng(0)
-    fold = _priors._make_folds(committee.sample, priors.for_seating.n_stats)[0]
-    fold = fold.reseated(priors.for_seating, rng, Progress())
+    learned, rng = committee.priors, np.random.default_rng(0)
+    fold = priors._make_folds(committee.sample, learned.for_seating.n_stats)[0]
+    fold = fold.reseated(learned.for_seating, rng, Progress())
     stats, batch = fold.seating.stats, np.arange(len(fold.labels))
 
     def loss(logs):
-        prior = priors.with_strengths(np.exp(logs))
+        prior = learned.with_strengths(np.exp(logs))
         p = column_probabilities(fold.seating.clusters, prior, fold.hidden, 0)
         return -np.log(p[batch, fold.labels]).sum()
 
-    gradient = np.zeros(len(priors.strengths))
+    gradient = np.zeros(len(learned.strengths))
     arguments = (fold.hidden, fold.labels, batch, np.empty((2, stats.shape[1])), gradient)
-    _priors._add_gradient(stats, fold.seating.n_used, priors.for_prediction, *arguments)
-    assert_allclose(gradient, finite_differences(loss, np.log(priors.strengths)), atol=1e-6)
+    priors._add_gradient(stats, fold.seating.n_used, learned.for_prediction, *arguments)
+    assert_allclose(gradient, finite_differences(loss, np.log(learned.strengths)), atol=1e-6)
 
 
 def test_exemplars_and_their_gradient_match_the_formula(committee):
@@ -56,13 +56,13 @@ def test_exemplars_and_their_gradient_match_the_formula(committee):
     def predict(attention):
         scores = -np.minimum(abs(points[:, None] - points), 1) @ attention
         np.fill_diagonal(scores, -np.inf)
-        return (1 - _exemplars.LAPSE) * softmax(scores, 1) @ np.eye(2)[labels] + member.lapses
+        return (1 - exemplars.LAPSE) * softmax(scores, 1) @ np.eye(2)[labels] + member.lapses
 
     attention = member.attention.astype(float)
     assert_allclose(member.predict(sample.rows, everyone), predict(attention), atol=1e-5)
     gradient, stored = np.zeros(len(attention)), (member.stored, member.offsets, member.classes)
     arguments = (points, labels, member.lapses, everyone, np.empty_like(member.offsets), gradient)
-    _exemplars._add_gradient(*stored, member.attention, *arguments)
+    exemplars._add_gradient(*stored, member.attention, *arguments)
     expected = finite_differences(lambda a: -np.log(predict(a)[everyone, labels]).sum(), attention)
     assert_allclose(gradient, expected, rtol=1e-3, atol=1e-3)
 

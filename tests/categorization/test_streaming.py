@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
-from sklearn_rational.categorization._clusters import SIZE
+from sklearn_rational.categorization.engine.clusters import SIZE
 from tests.categorization.tables import METHODS, auto, coded, mixed, published
 
 

@@ -8,26 +8,26 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_rational import RationalMixture
-from sklearn_rational.categorization import _adaptive, _empirical_bayes
-from sklearn_rational.categorization._partitions import log_joint
+from sklearn_rational.categorization.density import adaptive, empirical_bayes
+from sklearn_rational.categorization.engine.partitions import log_joint
 from sklearn_rational.datasets import make_categorical_mixture
 
 
 def test_steps_end_at_a_maximum_of_the_joint_probability(customers):
     model = RationalMixture(n_particles=2, random_state=0).fit(customers[0])
     state, partitions = model._adaptive, model._main.partitions
-    given = _adaptive._given(model._settings, model._encoder, state.warp)
+    given = adaptive._given(model._settings, model._encoder, state.warp)
 
     def objective(strengths):
-        prior = _empirical_bayes.centred_prior(strengths, partitions.stats[0].sum(axis=1), given)
-        pairs = zip(strengths, _empirical_bayes.BELIEFS.values(), strict=True)
+        prior = empirical_bayes.centred_prior(strengths, partitions.stats[0].sum(axis=1), given)
+        pairs = zip(strengths, empirical_bayes.BELIEFS.values(), strict=True)
         penalty = sum(belief.penalty(values) for values, belief in pairs)
         return log_joint(partitions, prior).mean() - penalty
 
-    best = _empirical_bayes.NO_STRENGTHS.padded(len(given.n_values), len(given.normal))
+    best = empirical_bayes.NO_STRENGTHS.padded(len(given.n_values), len(given.normal))
     for _ in range(30):
-        best = _empirical_bayes.improved(best, partitions, given)
-    for name, belief in _empirical_bayes.BELIEFS.items():
+        best = empirical_bayes.improved(best, partitions, given)
+    for name, belief in empirical_bayes.BELIEFS.items():
         values = getattr(best, name)
         for j, factor in np.ndindex(len(values), 2):
             moved = values.copy()

@@ -1,0 +1,1 @@
+"""The published model on plain arrays: cluster statistics, inference and prediction."""

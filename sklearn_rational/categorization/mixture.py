@@ -1,0 +1,261 @@
+"""The rational model as a clusterer and density estimator."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClusterMixin
+from sklearn.utils import Tags, check_scalar
+
+from sklearn_rational._running import draw_seed, require_memory
+from sklearn_rational._typing import FloatArray, IntArray, Seed
+from sklearn_rational.categorization.engine.clusters import SIZE, Rows
+from sklearn_rational.categorization.readout.conditional import (
+    DiscreteDistribution,
+    NumericDistribution,
+    given_the_rest,
+)
+from sklearn_rational.categorization.readout.profiles import draw_from
+from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, as_array, is_number
+from sklearn_rational.categorization.unlabelled import UnlabelledModel
+
+
+class RationalMixture(ClusterMixin, UnlabelledModel):
+    """Anderson's rational model without a label: a Dirichlet process mixture of a mixed table.
+
+    It finds the number of clusters itself and takes strings, numbers and missing cells as they
+    come. Densities, samples and ``predict_column`` sum over all the partitions that inference
+    keeps. ``labels_``, ``predict`` and ``predict_proba`` use the best one. Under a learned prior,
+    its components that the Gibbs chains do not keep apart are joined into one cluster; in the
+    published model each component is a cluster.
+
+    Parameters
+    ----------
+    coupling : float or "auto", default="auto"
+        The prior probability that two rows share a cluster, strictly between 0 and 1.
+    beta : float, array-like of shape (n_features,) or "auto", default="auto"
+        The symmetric Dirichlet prior of a discrete feature in a cluster. ``"auto"`` centres the
+        prior on the feature's frequencies and learns its strength. With numbers for both
+        ``coupling`` and ``beta`` this is the published model, exactly.
+    inference : {"auto", "gibbs", "particle_filter", "local_map"}, default="auto"
+        How partitions are found. ``"auto"`` is Gibbs sampling with split-merge moves.
+    n_particles : int or "auto", default="auto"
+        The number of Gibbs chains or of particles.
+    n_sweeps : int or "auto", default="auto"
+        The number of Gibbs sweeps in ``fit``.
+    categories : "auto" or list of array-like, default="auto"
+        The values of each feature, as in :class:`~sklearn.preprocessing.OneHotEncoder`.
+    numeric_features : "auto" or array-like, default="auto"
+        The names, indices or mask of the numeric columns.
+    numeric_prior : dict, default=None
+        Any of ``mu_0``, ``sigma_0``, ``lambda_0`` and ``a_0``, each a number or one for each
+        numeric column. The others are learned, or in the published model are the papers'.
+    one_hot : "auto", False or list of int, default="auto"
+        The width of each block of one-hot columns, in order. A block is one feature.
+        A sparse matrix must hold such blocks, or discrete columns only.
+    n_jobs : int, default=None
+        How many chains run at once. The result does not depend on it.
+    random_state : int, RandomState instance or None, default=None
+        Pass an int for the same result on every fit.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each row of the latest call.
+    n_clusters_ : int
+        The number of clusters.
+    assignments_ : ndarray of shape (n_samples,)
+        The component of each row of the latest call, in the best partition.
+    component_clusters_ : ndarray of shape (n_components,)
+        The cluster that each component belongs to.
+    weights_ : ndarray of shape (n_clusters_,)
+        The share of all rows in each cluster.
+    coupling_ : float
+        The coupling in use.
+    beta_ : ndarray of shape (n_features,)
+        Each discrete feature's beta, as a mean over its values. A small one marks a feature in
+        which the clusters differ.
+
+    See Also
+    --------
+    RationalCategorizer : The same model with a label. It lists the other fitted attributes.
+    RationalImputer : The same model as a transformer that fills missing cells.
+
+    Examples
+    --------
+    >>> from sklearn.metrics import adjusted_rand_score
+    >>> from sklearn_rational import RationalMixture
+    >>> from sklearn_rational.datasets import make_categorical_mixture
+    >>> X, _, truth = make_categorical_mixture(
+    ...     500, n_clusters=4, return_clusters=True, random_state=0
+    ... )
+    >>> model = RationalMixture(random_state=0).fit(X)
+    >>> model.n_clusters_, adjusted_rand_score(truth, model.labels_) > 0.95
+    (4, True)
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False  # only encoded categories are taken in that form
+        return tags
+
+    def _learn_rows(self, X: Any, *, first: bool) -> Rows:
+        rows = super()._learn_rows(X, first=first)
+        if sparse.issparse(X) and rows.numbers.size and ONE_HOT not in self.feature_types_:
+            raise ValueError(
+                "X is a sparse matrix with numeric columns and no one-hot block. Its zeros are "
+                "measurements like any other, so pass X.toarray()."
+            )
+        return rows
+
+    @property
+    def labels_(self) -> IntArray:
+        """The cluster of each row of the latest call, in the best partition."""
+        return self.component_clusters_[self.assignments_]
+
+    @property
+    def weights_(self) -> FloatArray:
+        """The share of all rows in each cluster of the best partition."""
+        return self._best_profiles.clusters[SIZE] / self.n_samples_seen_
+
+    def predict(self, X: Any) -> IntArray:
+        """Find each row's most probable cluster in the best partition.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Numbered like ``labels_``.
+        """
+        chunks = self._cluster_weights(self._encode(X), new_cluster=False)
+        return np.concatenate([weights.argmax(axis=1) for weights in chunks])
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        """Weigh the clusters of the best partition, given that each row is in one of them.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_clusters_)
+            Each row sums to 1. :meth:`explain` also gives the weight of a new cluster.
+        """
+        rows, shape = self._encode(X), (self.n_clusters_,)
+        require_memory(8 * len(rows.codes) * shape[0], f"Weighing {shape[0]:,} clusters for X")
+        result, start = np.empty((len(rows.codes), *shape)), 0
+        for weights in self._cluster_weights(rows, new_cluster=False):
+            result[start : start + len(weights)] = weights
+            start += len(weights)
+        return result
+
+    def score_samples(self, X: Any) -> FloatArray:
+        """Compute the log predictive density of each row, in the data's units.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows. Missing cells, and values that the model does not know, are left out.
+
+        Returns
+        -------
+        log_density : ndarray of shape (n_samples,)
+            Low for a row that is unlike those learned.
+        """
+        rows = self._encode(X)
+        warped = np.concatenate([logs for _, _, logs in self._pooled_profiles.memberships(rows)])
+        return warped + self._warp.log_jacobian(rows, self._encoder.scales.unit)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Compute the mean of :meth:`score_samples`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            Higher is better.
+        """
+        return float(self.score_samples(X).mean())
+
+    def predict_column(
+        self, X: Any, column: int | str
+    ) -> DiscreteDistribution | NumericDistribution:
+        """Find the distribution of one column given the rest of each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows. What they hold in ``column`` is ignored.
+        column : int or str
+            The column's index or name. Any column of a one-hot block stands for the block.
+
+        Returns
+        -------
+        distribution : DiscreteDistribution or NumericDistribution
+            One distribution for each row.
+        """
+        encoder = self._fitted_encoder
+        named = {f.name: f.column for f in encoder.features}
+        named |= {name: j for j, name in enumerate(encoder.names)}
+        index = named.get(column) if isinstance(column, str) else column
+        if not isinstance(index, Integral | int) or not -len(encoder.names) <= index < len(
+            encoder.names
+        ):
+            raise ValueError(f"column must be the name or index of a column of X; got {column!r}.")
+        feature = [f for f in encoder.features if f.column <= index % len(encoder.names)][-1]
+        return given_the_rest(self._pooled_profiles, feature, self._encode(X))
+
+    def sample(self, n_samples: int = 1, *, random_state: Seed = None) -> np.ndarray:
+        """Draw rows from the predictive distribution.
+
+        Under a learned prior, numbers stay in the range seen and whole numbers stay whole.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        random_state : int, RandomState instance or None, default=None
+            None takes the seed of the fit, so that every call gives the same rows.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features_in_)
+            Floats if all values are numbers, and objects otherwise. A column that is not modelled,
+            such as an identifier, is NaN.
+        """
+        profiles, features = self._pooled_profiles, self._encoder.features
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        require_memory(8 * n_samples * (self.n_features_in_ + 4), f"n_samples={n_samples:,}")
+        rng = np.random.default_rng(self._seed if random_state is None else draw_seed(random_state))
+        sizes = np.append(profiles.clusters[SIZE], profiles.prior.concentration)
+        clusters = rng.choice(len(sizes), n_samples, p=sizes / sizes.sum())
+        numbers = all(is_number(v) for f in features if f.kind != ONE_HOT for v in f.codes)
+        X = np.full((n_samples, self.n_features_in_), np.nan, float if numbers else object, "F")
+        for f in features:
+            if f.kind == NUMERIC:
+                profile = profiles.numeric(f)
+                drawn = profile.draw(clusters, rng)
+                X[:, f.column] = self._plausible(drawn, profile) if self._adaptive else drawn
+            elif f.codes:
+                codes = draw_from(profiles.discrete(f), clusters, rng)
+                if f.kind == ONE_HOT:
+                    X[:, f.column : f.column + f.n_values] = 0.0
+                    X[np.arange(n_samples), f.column + codes] = 1.0
+                else:
+                    X[:, f.column] = as_array(list(f.codes))[codes]
+        return X

@@ -1,0 +1,1 @@
+"""Clusters in the user's values and units: descriptions, distributions and fills."""

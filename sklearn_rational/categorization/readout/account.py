@@ -1,0 +1,131 @@
+"""A readable account of the clusters: what each is like, and which of them a row draws on."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from sklearn_rational._report import Report, shown
+from sklearn_rational._typing import FloatArray
+from sklearn_rational.categorization.engine.clusters import SIZE
+from sklearn_rational.categorization.readout.profiles import Profiles
+from sklearn_rational.categorization.tables.features import (
+    DISCRETE,
+    NUMERIC,
+    ONE_HOT,
+    Feature,
+    as_array,
+    in_order,
+)
+
+NEW_CLUSTER = -1
+MOST_TRAITS = 3
+LEAST_CONTRAST = 0.02  # nats
+
+
+class Trait(NamedTuple):
+    """One feature in each cluster."""
+
+    name: str
+    typical: np.ndarray  # the most frequent value, or the mean
+    strength: FloatArray  # the share of members with that value, or the mean's standard score
+    contrast: FloatArray  # how far the cluster is from the whole table, in nats
+    numeric: bool
+
+    def phrase(self, k: int) -> str:
+        if self.numeric:
+            return f"{self.name} ~ {shown(self.typical[k])}"
+        return f"{self.name} = {shown(self.typical[k])} ({self.strength[k]:.0%})"
+
+
+def _discrete_trait(profiles: Profiles, feature: Feature) -> Trait:
+    counts, values = profiles.counts(feature)[:-1], list(feature.codes)
+    if feature.kind == ONE_HOT and values == list(range(len(values))):
+        names = profiles.encoder.names[feature.column : feature.column + len(values)]
+        values = [name.removeprefix(f"{feature.name}_") for name in names]
+    observed = counts.sum(axis=1)
+    shares = counts / np.maximum(observed, 1)[:, None]
+    overall = counts.sum(axis=0) / max(observed.sum(), 1)
+    typical = as_array(values)[counts.argmax(axis=1)]
+    if not observed.all():
+        typical = np.where(observed > 0, typical, np.nan if typical.dtype != object else None)  # type: ignore[arg-type]
+    # A value that few members share says little, however rare it is elsewhere.
+    contrast = rel_entr(shares, overall)[np.arange(len(shares)), counts.argmax(axis=1)]
+    return Trait(feature.name, typical, shares.max(axis=1), contrast, numeric=False)
+
+
+def _numeric_trait(profiles: Profiles, feature: Feature) -> Trait:
+    profile, sizes = profiles.numeric(feature), profiles.clusters[SIZE]
+    means = profile.means()[:-1]
+    mean = np.average(means, weights=sizes)
+    lower, upper = profile.smooth_quantiles(np.array([0.16, 0.84])).clip(*profile.seen_range)[
+        :, :-1
+    ]
+    unit = profiles.encoder.scales.unit[feature.slot]  # keeps the squares finite
+    squares = ((means - mean) / unit) ** 2 + ((upper - lower) / (2 * unit)) ** 2
+    score = (means - mean) / unit / (np.sqrt(np.average(squares, weights=sizes)) + 1e-12)
+    return Trait(feature.name, means, score, score**2 / 2, numeric=True)
+
+
+def traits(profiles: Profiles) -> list[Trait]:
+    """The trait of each feature that the model uses."""
+    return [
+        (_numeric_trait if f.kind == NUMERIC else _discrete_trait)(profiles, f)
+        for f in profiles.encoder.features
+        if f.kind in (DISCRETE, ONE_HOT, NUMERIC)
+    ]
+
+
+def _summaries(all_traits: list[Trait], n_clusters: int) -> np.ndarray:
+    """For each cluster, the few traits that most set it apart."""
+    contrasts = np.array([trait.contrast for trait in all_traits]).reshape(-1, n_clusters)
+    summaries = np.empty(n_clusters, object)
+    for k, ranked in enumerate(np.argsort(-contrasts, axis=0, kind="stable")[:MOST_TRAITS].T):
+        marked = [all_traits[j].phrase(k) for j in ranked if contrasts[j, k] > LEAST_CONTRAST]
+        summaries[k] = ", ".join(marked) or "like the whole table"
+    return summaries
+
+
+def _by_label(profiles: Profiles, shares: FloatArray, heading: str) -> dict[str, Any]:
+    codes = profiles.encoder.label.codes
+    return {heading.format(label): shares[:, codes[label]] for label in in_order(codes)}
+
+
+def describe(profiles: Profiles) -> Report:
+    """One row for each cluster."""
+    sizes, all_traits = profiles.clusters[SIZE], traits(profiles)
+    counts = profiles.counts(profiles.encoder.label)[:-1]
+    with np.errstate(invalid="ignore"):
+        shares = counts / counts.sum(axis=1, keepdims=True)
+    report = Report(
+        cluster=np.arange(len(sizes)),
+        n_rows=sizes.astype(np.int64),
+        **_by_label(profiles, shares, "share of {}"),
+        summary=_summaries(all_traits, len(sizes)),
+    )
+    for trait in all_traits:
+        name = trait.name
+        while name in report:
+            name += "_"
+        report[name] = trait.typical
+    return report
+
+
+def explain(profiles: Profiles, weights: Iterable[FloatArray], n_clusters: int) -> Report:
+    """One row for each of the heaviest clusters of each row, from chunks of their weights."""
+    sizes = profiles.clusters[SIZE]
+    chosen, heaviest = [], []
+    for chunk in weights:
+        chosen.append(np.argsort(-chunk, axis=1)[:, :n_clusters].copy())
+        heaviest.append(np.take_along_axis(chunk, chosen[-1], axis=1))
+    k = np.concatenate(chosen).ravel()
+    summaries = np.append(_summaries(traits(profiles), len(sizes)), "a new cluster")
+    return Report(
+        row=np.arange(len(k)) // chosen[0].shape[1],
+        cluster=np.where(k < len(sizes), k, NEW_CLUSTER),
+        weight=np.concatenate(heaviest).ravel(),
+        n_rows=np.append(sizes, 0).astype(np.int64)[k],
+        **_by_label(profiles, profiles.discrete(profiles.encoder.label).round(15)[k], "P({})"),
+        summary=summaries[k],
+    )

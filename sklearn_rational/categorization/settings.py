@@ -1,0 +1,151 @@
+"""Check the parameters that the three estimators share, and turn them into a prior."""
+
+import math
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_rational._storage import record
+from sklearn_rational._typing import FloatArray
+from sklearn_rational.categorization.engine.clusters import Prior, make_prior, paper_normal
+from sklearn_rational.categorization.engine.inference import METHODS, Method
+from sklearn_rational.categorization.tables.encoder import Encoder
+from sklearn_rational.categorization.tables.features import NUMERIC
+from sklearn_rational.categorization.tables.reading import is_number
+
+SMALLEST, LARGEST = 1e-100, 1e100  # of any beta or prior weight; beyond them products overflow
+NUMERIC_PRIOR_KEYS = ("mu_0", "sigma_0", "lambda_0", "a_0")
+DEFAULT_PARTICLES = {"local_map": 1, "particle_filter": 100, "gibbs": 4}
+DEFAULT_SWEEPS = 20
+
+
+@record("settings")
+class Settings(NamedTuple):
+    """Checked parameters. None stands for "auto"."""
+
+    coupling: float | None
+    beta: float | list[float] | None
+    beta_label: float | None
+    numeric_prior: dict[str, Any]
+    inference: str
+    n_particles: int | None
+    n_sweeps: int | None
+
+    @property
+    def all_given(self) -> bool:
+        return None not in (self.coupling, self.beta, self.beta_label)
+
+    def method(self, seed: int) -> Method:
+        """The method for the first rows, with the defaults filled in."""
+        name = self.inference
+        n_particles = 1 if name == "local_map" else self.n_particles or DEFAULT_PARTICLES[name]
+        n_sweeps = DEFAULT_SWEEPS if self.n_sweeps is None else self.n_sweeps
+        return Method(name, n_particles, n_sweeps if name == "gibbs" else 0, seed)
+
+
+def _number(name: str, value: Any, high: float, expected: str) -> float | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if not is_number(value) or isinstance(value, bool) or not SMALLEST <= value < high:
+        raise ValueError(f"{name} must be 'auto' or {expected}; got {value!r}.")
+    return float(value)
+
+
+def _beta(value: Any) -> float | list[float] | None:
+    expected = "a positive number, or one for each feature"
+    if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
+        return _number("beta", value, LARGEST, expected)
+    betas = [_number("beta", item, LARGEST, expected) for item in value]
+    if None in betas:
+        raise ValueError(f"beta must be 'auto' or {expected}; got {value!r}.")
+    return [beta for beta in betas if beta]
+
+
+def _count(name: str, value: Any, least: int) -> int | None:
+    if value is None or (isinstance(value, str) and value == "auto"):
+        return None
+    if not isinstance(value, int | Integral) or isinstance(value, bool) or value < least:
+        raise ValueError(f"{name} must be 'auto' or an integer of {least} or more; got {value!r}.")
+    return int(value)
+
+
+def _numeric_prior(value: Any) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict) or not value.keys() <= set(NUMERIC_PRIOR_KEYS):
+        raise ValueError(
+            f"numeric_prior must be a dict with keys from {NUMERIC_PRIOR_KEYS}; got {value!r}."
+        )
+    for key, given in value.items():
+        low = -math.inf if key == "mu_0" else 0
+        if not all(is_number(x) and low < x < math.inf for x in np.ravel(given).tolist()):
+            raise ValueError(
+                f"numeric_prior[{key!r}] must be finite and above {low}; got {given!r}."
+            )
+    return {key: np.ravel(given).tolist() for key, given in value.items()}
+
+
+def check_settings(estimator: Any) -> Settings:
+    """Read an estimator's parameters. One without ``beta_label`` has no label to give it to."""
+    inference = estimator.inference
+    if not isinstance(inference, str) or inference not in ("auto", *METHODS):
+        raise ValueError(f"inference must be one of {('auto', *METHODS)}; got {inference!r}.")
+    if (jobs := estimator.n_jobs) is not None and (not isinstance(jobs, Integral) or jobs == 0):
+        raise ValueError(f"n_jobs must be None or an integer other than 0; got {jobs!r}.")
+    if not isinstance(estimator.verbose, int | Integral) or estimator.verbose < 0:
+        raise ValueError(f"verbose must be an integer of 0 or more; got {estimator.verbose!r}.")
+    return Settings(
+        _number("coupling", estimator.coupling, 1, "a number strictly between 0 and 1"),
+        _beta(estimator.beta),
+        _number("beta_label", getattr(estimator, "beta_label", 1.0), LARGEST, "a positive number"),
+        _numeric_prior(estimator.numeric_prior),
+        "gibbs" if inference == "auto" else inference,
+        _count("n_particles", estimator.n_particles, 1),
+        _count("n_sweeps", estimator.n_sweeps, 0),
+    )
+
+
+def feature_betas(beta: float | list[float], encoder: Encoder) -> FloatArray:
+    """The given beta of each feature."""
+    if isinstance(beta, list) and len(beta) != len(encoder.features):
+        raise ValueError(
+            f"beta has {len(beta)} values, but X has {len(encoder.features)} features."
+        )
+    return np.full(len(encoder.features), beta)
+
+
+def normal_prior(settings: Settings, encoder: Encoder) -> FloatArray:
+    """The numeric columns' prior: what is given, or else the papers' from the rows so far."""
+    scales = encoder.scales
+    normal = paper_normal(scales.total / np.maximum(scales.count, 1), scales.low, scales.high)
+    in_input_order = np.argsort(np.argsort([feature.column for feature in encoder.numeric]))
+    for key, given in settings.numeric_prior.items():
+        if len(given) not in (1, len(normal)):
+            raise ValueError(
+                f"numeric_prior[{key!r}] has {len(given)} values for {len(normal)} numeric columns."
+            )
+        values = np.full(len(normal), given)[in_input_order]
+        if key == "mu_0":
+            values = scales.encode(values)
+        elif key == "sigma_0":
+            values = (values / scales.unit) ** 2
+        normal[:, NUMERIC_PRIOR_KEYS.index(key)] = values
+    return normal
+
+
+def column_betas(settings: Settings, encoder: Encoder) -> FloatArray:
+    """The given beta of each column of the codes, the label first; NaN where it is "auto"."""
+    betas = np.full(len(encoder.discrete), settings.beta_label or np.nan)
+    given = feature_betas(np.nan if settings.beta is None else settings.beta, encoder)
+    for feature, beta in zip(encoder.features, given, strict=True):
+        if feature.slot >= 0 and feature.kind != NUMERIC:
+            betas[feature.slot] = beta
+    return betas
+
+
+def published_prior(settings: Settings, encoder: Encoder) -> Prior:
+    """The papers' prior, from settings that are all given."""
+    assert settings.coupling is not None
+    betas = np.repeat(column_betas(settings, encoder), encoder.n_values)
+    return make_prior(settings.coupling, encoder.n_values, betas, normal_prior(settings, encoder))
