@@ -42,9 +42,17 @@ class Progress:
 
 
 def run_tasks(
-    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], n_jobs: int | None
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    n_jobs: int | None,
+    *,
+    in_place: bool = False,
 ) -> list[Result]:
-    """Call ``function(*task)`` for each task, on threads or on joblib's active backend."""
+    """Call ``function(*task)`` for each task, on threads or on joblib's active backend.
+
+    Tasks that write to their arguments ``in_place`` stay in this process.
+    """
     if len(tasks) == 1:
         return [function(*tasks[0])]
-    return Parallel(n_jobs, prefer="threads")(delayed(function)(*task) for task in tasks)
+    parallel = Parallel(n_jobs, prefer="threads", require="sharedmem" if in_place else None)
+    return parallel(delayed(function)(*task) for task in tasks)

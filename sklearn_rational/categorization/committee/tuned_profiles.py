@@ -193,7 +193,7 @@ def tune_profiles(
         4 * 6 * len(folds) * shape[0] * shape[1], f"Tuning {n_classes:,} classes on {width:,} terms"
     )
     training = training.take(slice(max(len(sample.keys), MOST_PAIRS // width)))
-    terms, labels = terms_of(view, training.rows), training.labels
+    terms, labels = terms_of(view, training.rows, n_jobs), training.labels
     bias = np.log((sample.class_counts + 0.1) / np.bincount(classes))[classes]
     damping = DAMPING * max(1, width / 32) ** 0.5
     states = []

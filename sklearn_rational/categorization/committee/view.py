@@ -15,10 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_rational._compile import kernel
+from sklearn_rational._progress import run_tasks
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.engine.clusters import Rows, layout
 
+PAIRS_A_CHUNK = 2**20
 N_KNOTS = 6
 LINE, KNOT = 0.7, 0.5  # the size of each kind of term; smaller ones are learned later
 BIN, HEAPED_BIN = 0.15, 0.7  # exact values matter more in a column that repeats them
@@ -96,9 +98,9 @@ def _fill(view: View, rows: Rows, index: IntArray, sizes: FloatArray, points: Fl
     codes, numbers = rows
     n_discrete, (n_numeric, n_edges) = len(starts) - 1, edges.shape
     for i in range(len(index)):
-        index[i, 0] = 0
+        index[i, 0], sizes[i, 0] = 0, 1
         for d in range(n_discrete):
-            place = starts[d] + 1 + codes[i, d + 1]
+            place, sizes[i, 1 + d] = starts[d] + 1 + codes[i, d + 1], 1
             index[i, 1 + d] = points[i, d] = lookup[place if place < starts[d + 1] else starts[d]]
         for j in range(n_numeric):
             x, rank, line, below = numbers[i, j], 0.5, 0.0, n_edges  # as for a missing number
@@ -125,10 +127,13 @@ def n_pairs(view: View) -> int:
     return len(view.starts) + 4 * len(view.edges)
 
 
-def terms_of(view: View, rows: Rows) -> Terms:
+def terms_of(view: View, rows: Rows, n_jobs: int | None = None) -> Terms:
     """Look at rows through a view."""
     shape = len(rows.codes), n_pairs(view)
     points = np.empty((shape[0], len(view.starts) - 1 + len(view.edges)), np.float32)
-    terms = Terms(np.empty(shape, np.uint32), np.ones(shape, np.float32), points)
-    _fill(view, rows, *terms)
+    terms = Terms(np.empty(shape, np.uint32), np.empty(shape, np.float32), points)
+    step = 1 + PAIRS_A_CHUNK // shape[1]
+    chunks = [slice(start, start + step) for start in range(0, max(shape[0], 1), step)]
+    tasks = [(view, rows.take(chunk), *(part[chunk] for part in terms)) for chunk in chunks]
+    run_tasks(_fill, tasks, n_jobs, in_place=True)
     return terms

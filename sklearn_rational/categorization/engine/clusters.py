@@ -44,7 +44,10 @@ class Rows(NamedTuple):
     numbers: FloatArray  # (n_rows, n_numeric) float64, NaN where not observed
 
     def take(self, index: Any) -> "Rows":
-        return Rows(self.codes[index], self.numbers[index])
+        """The rows in a slice, or a copy of those at some positions."""
+        if isinstance(index, slice):
+            return Rows(self.codes[index], self.numbers[index])
+        return Rows(self.codes.take(index, axis=0), self.numbers.take(index, axis=0))
 
     def followed_by(self, later: "Rows") -> "Rows":
         """Both sets of rows. Columns that only ``later`` has are missing in these."""
