@@ -64,7 +64,8 @@ def model_error(model: Additive) -> FloatArray:
     drifts = drift > 0.03 + 3 / np.sqrt(errors.shape[1])
     if model.noise.squarings == SQUARINGS[0]:
         # Enough chains can trace the drift itself, but they then switch together.
-        drifts |= (model.noise.load_noise > 0) & is_patchwork(model)
+        uneven = (model.noise.load_noise > 0) | (size**2 > 16 * model.noise.variance)
+        drifts |= uneven & is_patchwork(model)
         most = np.ones_like(drift)
     else:  # a slight drift under light tails is coloured noise, and needs a slight allowance
         most = np.minimum(drift / 0.5, 1)
@@ -83,12 +84,10 @@ def lack_memory(model: Additive) -> BoolArray:
 def lack_gap(model: Additive) -> BoolArray:
     """The chains whose two levels run into each other."""
     scaled = model.weights / np.sqrt(model.noise.variance)
-    squares, ordinary = (scaled @ _standard_errors(model)) ** 2, model.weigh().ordinary
-    on, off = (
-        (squares * part) @ ordinary / (part @ ordinary + 1e-9)
-        for part in (model.states, ~model.states)
-    )
-    return (scaled**2).sum(axis=1) < 4 * np.sqrt(np.maximum(on, off))
+    # Each step's place on the line from a chain's off level, at 0, to its on level, at 1.
+    place = model.states + scaled @ _standard_errors(model) / (scaled**2).sum(axis=1)[:, None]
+    off, between, on = ((np.abs(place - centre) < 0.2).sum(axis=1) for centre in (0, 0.5, 1))
+    return 2 * between >= np.minimum(off, on)
 
 
 def correlation_gain(model: Additive) -> float:

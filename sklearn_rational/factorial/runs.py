@@ -77,8 +77,12 @@ def find_modes(series: Series, priors: Priors, ica: bool, tasks: Tasks) -> list[
     solutions = tasks.run("Searching", partial(search, pilot, start.parameters, priors))
     priors = _best(solutions).priors
     if np.any(priors.tolerance):
-        task = partial(search, pilot, start.parameters, priors)
-        solutions = tasks.run("Allowing for model error", task)
+        starts = start.parameters, _best(solutions).parameters
+        tries = [
+            tasks.run("Allowing for model error", partial(search, pilot, start, priors))
+            for start in starts
+        ]
+        solutions = [_best(list(pair)) for pair in zip(*tries, strict=True)]
     if pilot is not series:
         task = partial(search, series, _best(solutions).parameters, priors)
         solutions = tasks.run("Searching all steps", task)

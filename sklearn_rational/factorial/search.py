@@ -49,13 +49,15 @@ class Search:
         """Take each kind of move in turn; return whether all have failed in a row."""
         deaths = partial(self.moves.deaths, chain_cost=self.chain_cost)
         kinds = [self.moves.separations, deaths, self.moves.exchanges, self.moves.births]
-        n_idle = 0
+        n_idle, record = 0, self.score
         for kind in islice(cycle(kinds), n_rounds * len(kinds)):
             n_idle += 1
             if self.climb(kind):
                 before = self.score
                 self.settle()
-                n_idle = int(self.score < before + 50)  # after a large change, try this kind again
+                if self.score > record + 0.5:  # settling can undo a move, which must not loop
+                    # After a large change, the same kind of move gets another try.
+                    n_idle, record = int(self.score < before + 50), self.score
             if n_idle == len(kinds):
                 return True
         return False
@@ -93,7 +95,7 @@ class Search:
         for _ in range(8):
             for chains in covering_blocks(self.model, self.rng):
                 self.decode(self.model, chains)
-            self.orient()
+            self.orient(self.model)
             if self.priors.robust:
                 choose_noise(self.model, self.priors)
             before, self.score = self.score, self.refit(self.model)
@@ -124,16 +126,18 @@ class Search:
             model.keep_chains(~idle)
             model.set_weights(model.weights)
             counts = model.counts()
+        if (2 * (counts.off_on + counts.on_on) > self.n_steps).any() and self.orient(model):
+            counts = model.counts()
         occam = model.fit_weights(self.priors) - self.chain_cost * len(model.weights)
         model.fit_noise(self.priors)
         log_prior = prior.log_marginal(counts, self.n_steps, self.priors.given)
         return model.log_likelihood() + occam + log_prior
 
-    def orient(self) -> None:
+    def orient(self, model: Additive) -> bool:
         """Make "on" the rarer state, unless the weights' sign or the noise says which it is."""
-        model = self.model
-        if self.priors.positive or model.noise.load_noise.any():
-            return
+        noise_tells = model.noise.load_noise.any() and not np.any(self.priors.tolerance)
+        if self.priors.positive or noise_tells:
+            return False
         excess = model.states.mean(axis=1) - 0.5
         flipped = excess > 0
         for m, weight in enumerate(model.weights):
@@ -145,13 +149,18 @@ class Search:
             model.baseline = model.baseline + flipped @ model.weights
             model.states[flipped] ^= True
             model.set_weights(np.where(flipped[:, None], -model.weights, model.weights))
+        return bool(flipped.any())
 
     def shed_noise(self) -> None:
         """Remove the chains that only trace the noise's correlations, or its shape."""
-        if (forgetful := np.flatnonzero(lack_memory(self.model))).size:
-            trial = self.branch(without(self.model, forgetful))
-            if trial.score + correlation_gain(trial.model) > self.score:
-                self.model, self.score = trial.model, trial.score
+        while (chains := np.flatnonzero(lack_memory(self.model))).size:
+            plain = without(self.model, chains)
+            score = max(self.refit(plain) for _ in range(4))
+            if score + correlation_gain(plain) < self.score:
+                break
+            self.model = plain
+            self.settle()
+            self.climb(partial(self.moves.deaths, chain_cost=self.chain_cost))
         while (forgetful := lack_memory(self.model)).any():
             if not (noise := np.flatnonzero(forgetful & lack_gap(self.model))).size:
                 break
