@@ -9,6 +9,7 @@ from sklearn_rational.factorial.recursions import Block, best_path, transition_m
 
 N_JUMPS = 100  # of the largest, and as many again at random
 N_DIRECTIONS = 40
+N_LEVEL_TURNS = 2  # the first turns ignore the correlation in time, which widens the basin
 
 
 def recurring_jumps(
@@ -83,12 +84,15 @@ class Separator:
         weight = jump if self.basis is None else jump @ self.basis
         along = np.linalg.solve(self.same, weight) @ signal
         weight = weight * (np.sign((along * along) @ along) or 1)  # the rarer state is on
-        carry, precision = _autoregression(self.same, self.lagged)
+        carry, precision = _autoregression(self.same, 0 * self.lagged)
         path, share, n_runs = np.zeros(n_steps, bool), 0.25, 0.02 * n_steps
-        for _ in range(8):
+        for turn in range(1, 9):
             previous, path = path, self._decode(weight, carry, precision, share, n_runs)
             share, n_runs = path.mean(), np.count_nonzero(path[1:] > path[:-1]) + 0.5
-            if share in (0, 1) or np.count_nonzero(path != previous) <= 0.03 * share * n_steps:
+            if share in (0, 1) or (
+                turn > N_LEVEL_TURNS
+                and np.count_nonzero(path != previous) <= 0.03 * share * n_steps
+            ):
                 break
             x = (path - share) / n_steps
             now, ahead, behind = signal @ x, signal[:, 1:] @ x[:-1], signal[:, :-1] @ x[1:]
@@ -97,12 +101,13 @@ class Separator:
                 xx * (precision + carry.T @ cross) - xx_lagged * (cross + cross.T),
                 precision @ (now - carry @ behind) - cross.T @ (ahead - carry @ now),
             )
-            carry, precision = _autoregression(
-                self.same - np.outer(now, weight) - np.outer(weight, now - xx * weight),
+            same = self.same - np.outer(now, weight) - np.outer(weight, now - xx * weight)
+            lagged = (
                 self.lagged
                 - np.outer(ahead, weight)
-                - np.outer(weight, behind - xx_lagged * weight),
+                - np.outer(weight, behind - xx_lagged * weight)
             )
+            carry, precision = _autoregression(same, lagged * (turn >= N_LEVEL_TURNS))
         return path
 
     def _decode(
@@ -123,8 +128,10 @@ class Separator:
         n_on = np.array([share * len(now)])
         switch_on, switch_off = np.minimum(n_runs / (1 + np.array([len(now) - n_on, n_on])), 0.9)
         matrices = transition_matrices(switch_on, 1 - switch_off)
-        matrices[0, 0, [0, 1], [1, 0]] *= np.exp(-np.clip(weight @ push / 2, -10, 10))
-        return best_path(Block.from_log_odds(log_odds, matrices, self.starts)) == 1
+        switch_cost = weight @ push / 2
+        damping = max(1, abs(switch_cost) / 30)  # keeps the odds within floating-point range
+        matrices[0, 0, [0, 1], [1, 0]] *= np.exp(-switch_cost / damping)
+        return best_path(Block.from_log_odds(log_odds / damping, matrices, self.starts)) == 1
 
 
 def _autoregression(same: FloatArray, lagged: FloatArray) -> tuple[FloatArray, FloatArray]:

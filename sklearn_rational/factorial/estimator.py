@@ -97,7 +97,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     noise_variance_ : ndarray of shape (n_channels,)
         The noise variance when all chains are off, with any allowance for model error.
     load_noise_ : ndarray of shape (n_channels,)
-        The standard deviation of further noise, as a share of what the chains add.
+        The scale of further noise, as a share of what the chains add.
     noise_dof_ : float
         The degrees of freedom of the Student-t noise; infinite for Gaussian noise.
     on_rate_, stay_rate_ : ndarray of shape (n_chains_,)
@@ -374,7 +374,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         if self.positive:  # rounding can leave a baseline on its bound just below zero
             self.baseline_ = np.maximum(self.baseline_, 0)
         self.noise_variance_ = units.restore(inflation * noise.variance, power=2)
-        self.load_noise_ = units.restore(np.sqrt(inflation * noise.load_noise), power=0)
+        self.load_noise_ = units.restore(np.sqrt(noise.load_noise), power=0)
         self.noise_dof_ = np.inf if noise.squarings == GAUSSIAN else noise.dof
         self.on_rate_, self.stay_rate_ = parameters.on_rate.copy(), parameters.stay_rate.copy()
         self.source_shape_ = parameters.source_shape

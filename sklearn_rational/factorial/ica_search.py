@@ -123,12 +123,15 @@ class ICASearch:
             yield trial
 
     def choose_shape(self) -> None:
-        """Move towards Laplace sources for as long as that raises the score."""
+        """Move towards Laplace sources for as long as that clearly raises the score."""
         for shape in sorted(shape for shape in SHAPES if shape > self.model.source_shape):
             trial = self.model.copy()
             trial.source_shape = shape
-            if not self.attempt(trial):
+            score = self.refit(trial, 15)
+            # Heavier tails bridge the gaps between words, so a slight gain is not worth it.
+            if score < self.score + 0.04 * trial.states.sum():
                 break
+            self.model, self.score = trial, score
 
 
 def ica_score(model: ICA, priors: Priors) -> float:

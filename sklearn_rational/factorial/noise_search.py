@@ -1,8 +1,10 @@
 """Decisions about what is noise and what is a chain, for the robust additive model."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.additive import LEAST_NOISE, Additive
 from sklearn_rational.factorial.moves import is_patchwork
 from sklearn_rational.factorial.noise import Noise
@@ -79,6 +81,15 @@ def lack_memory(model: Additive) -> BoolArray:
     was_on, was_off = counts.on_on + counts.on_off + 1e-9, counts.off_on + counts.off_off
     chance = 4 * np.sqrt(share * (1 - share) * (1 / was_on + 1 / was_off))
     return np.abs(counts.on_on / was_on - counts.off_on / was_off) < 0.1 + chance
+
+
+def suspects(model: Additive) -> Iterator[IntArray]:
+    """Sets of chains that may be no more than noise which the channels share."""
+    if (forgetful := np.flatnonzero(lack_memory(model))).size:
+        yield forgetful
+    n_channels, n_steps = model.load.shape
+    if correlation_gain(model) > 0.02 * n_steps + n_channels**2:
+        yield from np.arange(len(model.weights))[::-1, None]
 
 
 def lack_gap(model: Additive) -> BoolArray:

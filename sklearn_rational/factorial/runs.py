@@ -21,6 +21,7 @@ from sklearn_rational.factorial.twins import resolve_twins
 
 MAX_ROUNDS = 30
 MOST_REBUILDS = 6
+LEAST_ICA_NOISE = 0.1  # in standard units
 PILOT_PIECES, PILOT_STEPS = 4, 2500  # a longer series is searched on a few pieces of it first
 TRACES = ("n_chains", "log_likelihood", "alpha", "gamma", "delta")
 
@@ -98,6 +99,8 @@ def search(
     """
     if start.source_shape is not None:
         model = smoothing.filtered_sources(series, start, tick=tick)
+        if priors.robust:  # with next to no noise, EM stalls and chains patch its errors
+            priors = priors._replace(noise_scale=LEAST_ICA_NOISE**2 * len(series.starts) / 2)
         ica = ICASearch(model, priors, rng, tick)
         finished = ica.run(MAX_ROUNDS)
         return _solution(ica.model, priors, ica.score, finished)

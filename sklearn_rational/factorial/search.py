@@ -23,6 +23,7 @@ from sklearn_rational.factorial.noise_search import (
     correlation_gain,
     lack_gap,
     lack_memory,
+    suspects,
 )
 from sklearn_rational.factorial.rebuilds import rebuilds
 from sklearn_rational.factorial.recursions import transition_matrices
@@ -153,14 +154,8 @@ class Search:
 
     def shed_noise(self) -> None:
         """Remove the chains that only trace the noise's correlations, or its shape."""
-        while (chains := np.flatnonzero(lack_memory(self.model))).size:
-            plain = without(self.model, chains)
-            score = max(self.refit(plain) for _ in range(4))
-            if score + correlation_gain(plain) < self.score:
-                break
-            self.model = plain
-            self.settle()
-            self.climb(partial(self.moves.deaths, chain_cost=self.chain_cost))
+        while any(map(self.shed_as_correlation, suspects(self.model))):
+            pass
         while (forgetful := lack_memory(self.model)).any():
             if not (noise := np.flatnonzero(forgetful & lack_gap(self.model))).size:
                 break
@@ -168,6 +163,15 @@ class Search:
             trial = self.branch(without(self.model, [smallest]))
             self.model, self.score = trial.model, trial.score
         self.score += correlation_gain(self.model)  # so that restarts compare fairly
+
+    def shed_as_correlation(self, chains: IntArray) -> bool:
+        """Remove these chains if noise that is correlated across channels would do as well."""
+        plain = without(self.model, chains)
+        score = max(self.refit(plain) for _ in range(4))
+        if score + correlation_gain(plain) < self.score + correlation_gain(self.model):
+            return False
+        self.model, self.score = plain, score
+        return True
 
     def branch(self, model: Additive) -> Self:
         """A search that has settled on another model."""

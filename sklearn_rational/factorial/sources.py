@@ -138,7 +138,8 @@ def log_gain(state: BoolArray, bare: FloatArray, work: FloatArray, grid: FloatAr
     """About log p(step | these sources on) - log p(step | none on), the variances integrated out.
 
     The density under Gaussian sources is corrected for the true tails of each source in turn,
-    which is exact for one source or for orthogonal ones. ``bare`` holds ``gram`` over ``pull``.
+    which is exact for one source or for orthogonal ones. Sources that overlap share their
+    corrections, lest one loud step count several times. ``bare`` holds ``gram`` over ``pull``.
     """
     n_chains = len(state)
     for m in range(n_chains + 1):
@@ -159,5 +160,10 @@ def log_gain(state: BoolArray, bare: FloatArray, work: FloatArray, grid: FloatAr
                 exponent = square / (1 / grid[0, j] + own) / 2 - top
                 total += grid[1, j] * math.exp(exponent) / math.sqrt(1 + grid[0, j] * own)
             gaussian = square / (1 / MEAN_VARIANCE + own) / 2
-            gain += top - gaussian + math.log(total * math.sqrt(1 + MEAN_VARIANCE * own))
+            overlap = 0.0
+            for j in range(n_chains):
+                if state[j] and j != m:
+                    overlap += work[m, j] ** 2 / (abs(work[m, m] * work[j, j]) + 1e-300)
+            tails = top - gaussian + math.log(total * math.sqrt(1 + MEAN_VARIANCE * own))
+            gain += tails / (1 + overlap)
     return gain

@@ -22,6 +22,10 @@ def check_series(
     is_frame = isinstance(frame, nw.DataFrame)
     if is_frame:
         _check_columns(frame)
+        if frame.implementation.is_pandas() and any(
+            dtype == np.dtype(object) for dtype in X.dtypes
+        ):
+            X = X.mask(X.isna(), np.nan)  # pd.NA among objects does not convert to a float
     elif np.ma.isMaskedArray(X):
         X = X.astype(float).filled(np.nan)
     shape = np.shape(X) if isinstance(X, list | tuple) else getattr(X, "shape", (0, 0))
@@ -33,6 +37,8 @@ def check_series(
     values = validate_data(
         estimator, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan"
     )
+    if np.fmax.reduce(np.abs(values), axis=None) > 1e150:
+        raise ValueError("X has values beyond 1e150, whose squares overflow. Rescale it.")
     starts = series_starts(lengths, len(values))
     if is_frame:
         _check_time_index(nw.maybe_get_index(frame), starts)
@@ -95,7 +101,7 @@ def _check_time_index(index: Any, starts: BoolArray) -> None:
         usual = np.quantile(steps, 0.5, method="lower") if len(steps) else 0
         uneven = np.abs(steps - usual) > usual / 2  # a clock's jitter is no gap
         # Calendar steps, such as business days, are even in their own way.
-        if uneven.any() and not (times.inferred_freq or _is_calendar(times)):
+        if uneven.any() and not _is_calendar(times):
             raise ValueError(
                 f"The time index of X has gaps or uneven steps, the first after "
                 f"{times[np.argmax(uneven)]}. Rows must be evenly spaced: use "
@@ -106,4 +112,6 @@ def _check_time_index(index: Any, starts: BoolArray) -> None:
 
 def _is_calendar(times: Any) -> bool:
     """Whether pandas vouches for the steps. A period index has a frequency even with gaps."""
-    return times.dtype.kind in "mM" and times.freq is not None
+    if times.dtype.kind not in "mM":
+        return False
+    return times.freq is not None or type(times)(times, freq="infer").freq is not None

@@ -1,0 +1,131 @@
+"""How well InfiniteFactorialHMM finds known sources.
+
+    python benchmarks/series_quality.py [planted] [power] [speech]
+
+The estimator is never told the number of sources. Its peer on planted series, FastICA followed by a
+two-state HMM for each component, is told it, and needs hmmlearn. The other parts read
+series/redd_day1.npz and series/speech.npz in the folder that SKLEARN_RATIONAL_DATA names.
+"""
+
+import logging
+import os
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from sklearn.decomposition import FastICA
+
+from sklearn_rational import InfiniteFactorialHMM
+from sklearn_rational.datasets import make_on_off_sources
+
+DATA = Path(os.environ.get("SKLEARN_RATIONAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SEEDS = range(5)
+SHAPES = [  # steps, channels, chains, noise
+    (2000, 10, 5, 0.5),
+    (5000, 10, 8, 0.5),
+    (3000, 10, 8, 1.0),
+    (3000, 4, 6, 0.3),
+    (4000, 20, 16, 1.0),
+    (4000, 6, 12, 0.4),
+]
+
+
+def match(cost):
+    return cost[linear_sum_assignment(cost)].sum()
+
+
+def mean_correlation(truth, found):
+    """Of matched chains, up to complement; a missed or surplus chain counts as zero."""
+    similarity = np.nan_to_num(np.abs(1 - cdist(truth.T, found.T, "correlation")))
+    return -match(-similarity) / max(similarity.shape)
+
+
+def absolute_error(truth, found):
+    """Of matched columns; an unmatched column is compared with zero."""
+    n = max(truth.shape[1], found.shape[1])
+    rows = [np.vstack([a.T, np.zeros((n - a.shape[1], len(a)))]) for a in (truth, found)]
+    return match(cdist(*rows, "cityblock"))
+
+
+def fastica_hmm(X, n_chains):
+    from hmmlearn.hmm import GaussianHMM
+
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
+    sticky = {"startprob_": np.array([0.5, 0.5]), "transmat_": 0.05 + 0.9 * np.eye(2)}
+    with warnings.catch_warnings(action="ignore"):
+        components = FastICA(
+            min(n_chains, X.shape[1]), max_iter=1000, random_state=0
+        ).fit_transform(X)
+    paths = []
+    for component in np.hsplit(components, components.shape[1]):
+        hmm = GaussianHMM(2, n_iter=30, init_params="mc", random_state=0)
+        vars(hmm).update(sticky)
+        paths.append(hmm.fit(component).predict(component))
+    return np.transpose(paths)
+
+
+def planted():
+    InfiniteFactorialHMM().fit_transform(make_on_off_sources(600, 12, 10)[0])  # compiles
+    for *size, noise in SHAPES:
+        for seed in SEEDS:
+            X, truth = make_on_off_sources(*size, noise=noise, random_state=seed)
+            start = time.process_time()
+            ours = InfiniteFactorialHMM(random_state=0).fit_transform(X)
+            middle = time.process_time()
+            peer = fastica_hmm(X, truth.shape[1])
+            yield {
+                "case": "{} steps, {} channels, {} chains, noise {}".format(*size, noise),
+                "agreement": mean_correlation(truth, ours),
+                "right count": ours.shape == truth.shape,
+                "peer's agreement": mean_correlation(truth, peer),
+                "time / peer's": (middle - start) / (time.process_time() - middle),
+            }
+
+
+def power():
+    """The accuracy of Valera and others (2015); the baseline may stand for a device too."""
+    houses = np.load(DATA / "series" / "redd_day1.npz")
+    for house in range(1, 6):
+        devices = houses[f"house{house}"].astype(float)
+        total = devices.sum(axis=1, keepdims=True)
+        model = InfiniteFactorialHMM(positive=True, random_state=0).fit(total)
+        parts = np.hstack([model.contributions(total)[..., 0], 0 * total + model.baseline_])
+        accuracy = 1 - absolute_error(devices, parts) / (2 * total.sum())
+        yield {"case": f"house {house}", "accuracy": accuracy, "chains": model.n_chains_}
+
+
+def speech():
+    """Five recorded speakers, mixed, thinned and with noise; the share of wrong speaker-steps."""
+    recordings = dict(np.load(DATA / "series" / "speech.npz"))
+    for n_microphones, stride in ((10, 180), (10, 980), (3, 180)):
+        for seed in SEEDS:
+            rng = np.random.default_rng(seed)
+            chosen, first = rng.choice(6, 5, replace=False), rng.integers(stride)
+            voices, talking = (recordings[key][:, chosen] * 1.0 for key in ("sources", "active"))
+            voices /= np.sqrt((voices**2).sum(axis=0) / talking.sum(axis=0))
+            mix = voices @ rng.random((5, n_microphones))
+            X, truth = mix[first::stride] / mix.std(axis=0), talking[first::stride]
+            model = InfiniteFactorialHMM("ica", random_state=0)
+            found = model.fit_transform(rng.normal(X, 0.3))
+            yield {
+                "case": f"{n_microphones} microphones, 1 sample in {stride}",
+                "error": absolute_error(truth, found) / truth.size,
+                "error of all off": truth.mean(),
+                "chains": model.n_chains_,
+            }
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (planted, power, speech)}
+    for name in sys.argv[1:] or parts:
+        if name != "planted" and not DATA.is_dir():
+            print(f"Skipping {name}: no data folder; set SKLEARN_RATIONAL_DATA.")
+            continue
+        table = pd.DataFrame(parts[name]()).groupby("case", sort=False).mean()
+        table.loc["mean"] = table.mean()
+        print(table.round(3).to_string(), end="\n\n")

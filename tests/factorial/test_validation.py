@@ -1,0 +1,160 @@
+"""Bad input is refused with its cause; awkward input gives the clean result."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+from numpy.testing import assert_array_equal
+
+from sklearn_rational import InfiniteFactorialHMM
+from sklearn_rational.datasets import make_cocktail_party, make_on_off_sources
+
+BAD_PARAMETERS = {
+    "likelihood": "laplace",
+    "alpha": 0,
+    "gamma": "learn",
+    "delta": np.inf,
+    "positive": "yes",
+    "noise": None,
+    "source_shape": -1,
+    "init": "random",
+    "n_init": 1.5,
+    "n_sweeps": 0,
+    "output": "probability",
+    "causal": 2,
+    "random_state": -1,
+}
+
+
+@pytest.mark.parametrize("name", BAD_PARAMETERS)
+def test_a_bad_parameter_is_named_and_the_fit_survives(planted, fitted, name):
+    model = copy.copy(fitted).set_params(**{name: BAD_PARAMETERS[name]})
+    with pytest.raises(ValueError, match=name):
+        model.fit(planted[0][:, :2])
+    model.set_params(**fitted.get_params())
+    assert_array_equal(model.transform(planted[0]), fitted.transform(planted[0]))
+
+
+@pytest.mark.parametrize("X", [np.zeros(9), np.zeros((3, 3, 3)), [1, 2], pd.Series([1.0, 2.0])])
+def test_wrong_dimensions(X):
+    with pytest.raises(ValueError, match=r"shape \(n_steps, n_channels\)"):
+        InfiniteFactorialHMM().fit(X)
+
+
+@pytest.mark.parametrize("lengths", [[400, 300], [801, -1], [[400, 400]], [399.5, 400.5], 800, []])
+@pytest.mark.parametrize("method", ["fit", "transform", "score"])
+def test_wrong_lengths(planted, fitted, method, lengths):
+    with pytest.raises(ValueError, match=r"lengths must have shape \(n_series,\).*800 rows"):
+        getattr(fitted, method)(planted[0], lengths=lengths)
+
+
+def test_other_refusals(planted, fitted, fitted_ica, party):
+    with pytest.raises(ValueError, match=r"positive=True.*column 0"):
+        InfiniteFactorialHMM(positive=True).fit(planted[0] - 50)
+    with pytest.raises(ValueError, match=r"shape \(n_steps, 3\)"):
+        fitted.inverse_transform(np.zeros((5, 2)))
+    with pytest.raises(ValueError, match="state must come from"):
+        fitted.filter(planted[0], fitted_ica.filter(party[0][:5])[1])
+    with pytest.raises(ValueError, match="on_rate"):
+        make_on_off_sources(on_rate=[0.1, 0.2])
+    with pytest.raises(ValueError, match="n_speakers"):
+        make_cocktail_party(n_speakers=0)
+
+
+TIMES = pd.date_range("2021-03-01", periods=12, freq="h")
+
+
+def on(index):
+    return pd.DataFrame({"watts": np.zeros(len(index))}, index)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (on(TIMES[::-1]), "not sorted.*sort_index"),
+        (on(TIMES.insert(3, TIMES[3])), "repeats"),
+        (on(TIMES.delete(5)), "gaps.*04:00.*resample"),
+        (on(TIMES.delete(5).to_period("h")), "gaps"),
+        (on(TIMES.delete(5) - TIMES[0]), "gaps"),
+        (on(TIMES.insert(3, pd.NaT)), "missing times"),
+        (on(TIMES).reset_index(), "'index' holds times"),
+        (pl.from_pandas(on(TIMES).reset_index()), "'index' holds times"),
+    ],
+)
+def test_uneven_time_is_refused(frame, message):
+    with pytest.raises(ValueError, match=message):
+        InfiniteFactorialHMM().fit(frame)
+
+
+@pytest.mark.parametrize(
+    ("index", "lengths"),
+    [
+        (pd.DatetimeIndex(list(pd.bdate_range("2021", periods=20))), None),
+        (pd.date_range("2021", periods=20, freq="MS"), None),
+        (pd.date_range("2021-03-20", periods=20, tz="Europe/Berlin"), None),
+        (TIMES + pd.to_timedelta(np.arange(12) % 3, "s"), None),
+        (TIMES.append(TIMES), [12, 12]),
+    ],
+)
+def test_calendar_steps_jitter_and_several_series_are_even(index, lengths):
+    assert len(InfiniteFactorialHMM().fit_transform(on(index), lengths=lengths)) == len(index)
+
+
+@pytest.mark.parametrize("n_steps", [10, 800])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        np.asfortranarray,
+        np.ndarray.tolist,
+        lambda X: np.ma.masked_equal(np.nan_to_num(X, nan=-999), -999),
+        lambda X: pd.DataFrame(X).astype("Float64"),
+        lambda X: pd.DataFrame(X).astype("Float64").astype(object),
+        lambda X: pl.DataFrame(X, orient="row").fill_nan(None),
+    ],
+)
+def test_containers_and_their_missing_values(planted, wrap, n_steps):
+    X = planted[0][:n_steps].copy()
+    X[::7, 1] = np.nan
+    model = InfiniteFactorialHMM(n_init=1, output="proba", random_state=0)
+    assert_array_equal(model.fit_transform(wrap(X)), model.fit_transform(X))
+
+
+SERIES = hnp.arrays(
+    st.sampled_from([np.float64, np.float32, np.int64, np.uint8, bool]),
+    st.tuples(st.integers(1, 40), st.integers(1, 3)),
+)
+OPTIONS = st.fixed_dictionaries(
+    {
+        "likelihood": st.sampled_from(["gaussian", "gaussian", "ica"]),
+        "init": st.sampled_from(["search", "prior"]),
+        "noise": st.sampled_from(["robust", "gaussian"]),
+        "output": st.sampled_from(["binary", "proba"]),
+        "positive": st.booleans(),
+        "causal": st.booleans(),
+    }
+)
+CALLS = st.lists(
+    st.sampled_from(["transform", "score", "contributions", "fit_transform"]), max_size=3
+)
+
+
+@settings(max_examples=80)
+@given(SERIES, st.integers(1, 6), OPTIONS, CALLS)
+@pytest.mark.filterwarnings("error::RuntimeWarning:sklearn_rational")
+def test_any_series_gives_finite_results_or_a_clear_error(X, repeats, options, calls):
+    X = np.repeat(X, repeats, axis=0)
+    model = InfiniteFactorialHMM(n_init=1, n_sweeps=3, random_state=0, **options)
+    try:
+        model.fit(X)
+    except ValueError as error:
+        message = str(error)
+        assert any(cause in message for cause in ("infinity", "positive=True", "Rescale"))
+        return
+    results = [model.components_, model.baseline_, model.noise_variance_, model.sample(5)[0]]
+    results += [getattr(model, call)(X[::-1]) for call in calls]
+    assert all(np.isfinite(result).all() for result in results)
