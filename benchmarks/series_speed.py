@@ -1,13 +1,10 @@
 """What InfiniteFactorialHMM costs, as ratios within one run.
 
     OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/series_speed.py \
-        [first_use] [steps] [channels] [jobs]
+        [steps] [channels] [jobs]
 """
 
-import os
-import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 
@@ -15,27 +12,6 @@ import numpy as np
 
 from sklearn_rational import InfiniteFactorialHMM
 from sklearn_rational.datasets import make_on_off_sources
-
-FIRST_USE = """
-from sklearn_rational import InfiniteFactorialHMM
-from sklearn_rational.datasets import make_on_off_sources
-InfiniteFactorialHMM(random_state=0).fit_transform(make_on_off_sources(random_state=0)[0])
-"""
-
-
-def first_use():
-    """A whole process that imports, fits and transforms, against one that only imports."""
-    with tempfile.TemporaryDirectory() as cache:
-
-        def cpu_seconds(code):
-            before = sum(os.times()[2:4])
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-            return sum(os.times()[2:4]) - before
-
-        unit = min(cpu_seconds("import sklearn.ensemble") for _ in range(3))
-        cold, warm = cpu_seconds(FIRST_USE), min(cpu_seconds(FIRST_USE) for _ in range(3))
-    print(f"First use / import sklearn.ensemble: cold {cold / unit:.1f}, warm {warm / unit:.2f}")
 
 
 def growth(name, sizes):
@@ -81,6 +57,6 @@ def jobs():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (first_use, steps, channels, jobs)}
+    parts = {part.__name__: part for part in (steps, channels, jobs)}
     for name in sys.argv[1:] or parts:
         parts[name]()

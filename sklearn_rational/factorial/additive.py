@@ -37,7 +37,11 @@ class Additive(Chains):
 
     @property
     def residual(self) -> FloatArray:
-        return self.series.values - self.baseline[:, None] - self.load
+        """Values less baseline and load; zero where missing."""
+        residual = self.series.values - self.load
+        residual -= self.baseline[:, None]
+        residual[np.isnan(residual)] = 0
+        return residual
 
     def weigh(self) -> Weighing:
         return weigh(self.series.values, self.odds, self.baseline, self.load, self.noise)
@@ -98,33 +102,37 @@ class Additive(Chains):
         values, noise, weighing = self.series.values, self.noise, self.weigh()
         ordinary = (rng.random(len(self.odds)) < weighing.ordinary).astype(float)
         half = (noise.dof + 1) / 2
-        precision = weighing.precision * rng.gamma(half, 1 / half, values.shape)
-        gain: FloatArray | float = 1.0
-        if noise.load_noise.any():
-            floor, growth = noise.variance[:, None], noise.load_noise[:, None]
-            width = floor + growth * self.load**2
-            precision *= width / floor
-            spread = np.sqrt(growth / width / np.where(precision > 0, precision, 1))
-            shift = growth * self.load * np.nan_to_num(self.residual) / width
-            gain = 1 + shift + spread * rng.normal(size=values.shape)
+        precision, scratch = weighing.precision, rng.gamma(half, 1 / half, values.shape)
+        precision *= scratch  # in place from here on: on a long series, allocation is the cost
+        gain = self._draw_gain(precision, rng) if noise.load_noise.any() else None
 
         variance, least = priors.weight_variance, priors.least(len(self.weights))
-        targets = (values - self.baseline[:, None]) / gain
-        posterior = regress(
-            self.states, targets, precision * gain**2, ordinary, variance, least[:-1]
-        )
+        errors = np.subtract(values, self.baseline[:, None], out=scratch)
+        scaled = (errors, precision) if gain is None else (errors / gain, precision * gain**2)
+        posterior = regress(self.states, *scaled, ordinary, variance, least[:-1])
         self.set_weights(posterior.draw(self.weights, rng))
 
-        targets, always = values - gain * self.load, np.ones((1, len(ordinary)), bool)
-        posterior = regress(always, targets, precision, ordinary, variance, least[-1:])
+        np.subtract(values, self.load if gain is None else gain * self.load, out=errors)
+        always = np.ones((1, len(ordinary)), bool)
+        posterior = regress(always, errors, precision, ordinary, variance, least[-1:])
         self.baseline = posterior.draw(self.baseline[None], rng)[0]
 
-        squares = np.fmax((targets - self.baseline[:, None]) ** 2, 0)  # fmax turns NaN into 0
-        shape = priors.noise_shape + (precision > 0) @ ordinary / 2
-        scale = priors.noise_scale + noise.variance * ((precision * squares) @ ordinary) / 2
+        errors -= self.baseline[:, None]
+        squares = np.fmax(np.square(errors, out=errors), 0, out=errors)  # fmax turns NaN into 0
+        squares *= precision
+        shape = priors.noise_shape + np.count_nonzero((precision > 0) & (ordinary > 0), axis=1) / 2
+        scale = priors.noise_scale + noise.variance * (squares @ ordinary) / 2
         drawn = scale / rng.gamma(shape)
         self.noise = noise._replace(variance=np.where(priors.tolerance, noise.variance, drawn))
         return weighing.log_likelihood + self.series.log_no_spikes
+
+    def _draw_gain(self, precision: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Draw each cell's gain on the load, and turn ``precision`` into that of what is left."""
+        floor, growth = self.noise.variance[:, None], self.noise.load_noise[:, None]
+        width = floor + growth * self.load**2
+        precision *= width / floor
+        spread = np.sqrt(growth / width / np.where(precision > 0, precision, 1))
+        return rng.normal(1 + growth * self.load * self.residual / width, spread)
 
     def _weigh_to_fit(self) -> Weighing:
         """A fit so poor that most steps pass for spikes must still learn from them."""

@@ -91,7 +91,7 @@ class Moves:
     def separations(self, model: Additive) -> Iterator[Move]:
         """Births that bring their own path, so that they work while many chains are missing."""
         spread = np.sqrt(model.noise.variance)
-        signal = np.clip(_residual(model), -self.reach, self.reach) / spread[:, None]
+        signal = np.clip(model.residual, -self.reach, self.reach) / spread[:, None]
         separator = Separator(signal, model.series.starts, self.rng)
         for jump in chain(self._jumps(signal, {3: 2, 1: 1, 10: 1}), separator.slowest()):
             path = separator.path(jump)
@@ -108,7 +108,7 @@ class Moves:
     def births(self, model: Additive) -> Iterator[Move]:
         """A chain whose weight is a jump that recurs in the residual."""
         spread = np.sqrt(model.noise.variance)
-        signal = _residual(model) / spread[:, None]
+        signal = model.residual / spread[:, None]
         for jump in self._jumps(signal, {1: 3, 4: 1}):
             yield self._birth(model.copy(), jump * spread)
             yield self._birth(model.copy(), -jump * spread)
@@ -162,9 +162,3 @@ class Moves:
             model.baseline, weight = model.baseline + weight, -weight
         model.add_chains(weight[None])
         return Move(model, entangled(model, weight, self.rng, len(model.weights) - 1, *partners))
-
-
-def _residual(model: Additive) -> FloatArray:
-    residual = model.residual
-    residual[np.isnan(residual)] = 0
-    return residual

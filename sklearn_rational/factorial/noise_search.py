@@ -48,7 +48,8 @@ def choose_noise(model: Additive, priors: Priors) -> None:
 
 
 def _errors_grow_with_load(model: Additive) -> bool:
-    errors, load = np.abs(np.tanh(_standard_errors(model) / 3)), np.abs(model.load)
+    errors, load = _standard_errors(model), np.abs(model.load)
+    np.minimum(np.abs(errors, out=errors), 3, out=errors)
     return bool(_correlation(errors, load).max() > 0.08)
 
 
@@ -112,12 +113,14 @@ def correlation_gain(model: Additive) -> float:
 
 
 def _standard_errors(model: Additive) -> FloatArray:
-    errors = model.residual / np.sqrt(model.noise.variance)[:, None]
-    errors[np.isnan(errors)] = 0
+    errors = model.residual
+    errors /= np.sqrt(model.noise.variance)[:, None]
     return errors
 
 
 def _correlation(a: FloatArray, b: FloatArray) -> FloatArray:
-    a, b = a - a.mean(axis=1, keepdims=True), b - b.mean(axis=1, keepdims=True)
-    ab, aa, bb = (np.einsum("dt,dt->d", *pair) for pair in ((a, b), (a, a), (b, b)))
-    return ab / np.sqrt(aa * bb + 1e-100)
+    ab, aa, bb = (
+        np.einsum("dt,dt->d", x, y) - x.sum(axis=1) * y.mean(axis=1)
+        for x, y in ((a, b), (a, a), (b, b))
+    )
+    return ab / np.sqrt(np.abs(aa * bb) + 1e-12)

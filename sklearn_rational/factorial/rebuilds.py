@@ -41,7 +41,7 @@ def rebuilds(model: Additive, positive: bool, rng: np.random.Generator) -> Itera
 def from_jumps(model: Additive, positive: bool, rng: np.random.Generator) -> Additive | None:
     """One chain for each jump that the series makes up and down in turn."""
     spread = np.sqrt(model.noise.variance)
-    signal = np.nan_to_num(model.residual) + model.load
+    signal = model.residual + model.load
     signal /= spread[:, None]
     jumps = np.array(list(islice(recurring_jumps(signal, 1, rng), MOST_JUMPS)))
     if not len(jumps):

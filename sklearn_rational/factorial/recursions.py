@@ -3,9 +3,9 @@
 A joint state is a number whose bits are the chains, the first chain being the highest bit. The
 chains move independently, so a step applies one 2 x 2 matrix at a time and costs k 2^k, not 4^k.
 
-Long series are worked in chunks. The forward pass keeps only the message that enters each chunk,
-and the backward pass filters the chunk again. That is exact, bounds the memory, and returns to
-Python often enough for Ctrl-C.
+Long series are worked in chunks, which returns to Python often enough for Ctrl-C. Past a limit on
+memory, the forward pass keeps only the message that enters a chunk, and the backward pass filters
+that chunk again. The result is exact either way.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,7 +16,8 @@ import numpy as np
 from sklearn_rational._compile import kernel
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 
-CHUNK_CELLS = 5_000_000
+CHUNK_CELLS = 500_000
+KEPT_CELLS = 40_000_000
 RAREST = 1e-12  # no transition is impossible, so a message never vanishes
 LEAST_LIKELIHOOD = 1e-150
 
@@ -79,7 +80,8 @@ def on_probabilities(block: Block) -> FloatArray:
     # The backward recursion is the forward one in reversed time, with transposed matrices.
     transposed, message = block.matrices.swapaxes(2, 3).copy(), np.ones(bits.shape[1])
     ends = np.append(block.starts[1:], True)
-    for chunk, likelihood, filtered in _chunks_backwards(block, maximise=False):
+    for chunk, filtered in _chunks_backwards(block, maximise=False):
+        likelihood = block.likelihood(chunk.start, chunk.stop)
         later = _filter(likelihood[:, ::-1].copy(), ends[chunk][::-1].copy(), transposed, message)
         message = later[-1]
         joint = filtered / likelihood.T * later[::-1]
@@ -90,30 +92,31 @@ def on_probabilities(block: Block) -> FloatArray:
 def _path(block: Block, uniforms: FloatArray) -> IntArray:
     path = np.zeros(len(block.starts) + 1, np.intp)
     ends = np.append(block.starts[1:], True)
-    for chunk, _, filtered in _chunks_backwards(block, maximise=not len(uniforms)):
+    for chunk, filtered in _chunks_backwards(block, maximise=not len(uniforms)):
         with_next = path[chunk.start : chunk.stop + 1]
         column = np.empty(filtered.shape[1])
         _backward(filtered, ends[chunk], block.matrices, uniforms[chunk], column, with_next)
     return path[:-1]
 
 
-def _chunks_backwards(
-    block: Block, maximise: bool
-) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
-    """Yield each chunk, last first, with its likelihoods and filtered distributions."""
+def _chunks_backwards(block: Block, maximise: bool) -> Iterator[tuple[slice, FloatArray]]:
+    """Yield each chunk, last first, with its filtered distributions."""
     n_states, n_steps = 2 ** block.matrices.shape[1], len(block.starts)
-    size = max(1, CHUNK_CELLS // (n_states * (1 + block.effort // 32)))
-    chunks = [slice(start, min(start + size, n_steps)) for start in range(0, n_steps, size)]
+    size = max(1, CHUNK_CELLS // (n_states * (1 + block.effort // 256)))
 
-    def run(chunk: slice, message: FloatArray) -> tuple[slice, FloatArray, FloatArray]:
+    def run(chunk: slice, message: FloatArray) -> FloatArray:
         likelihood = block.likelihood(chunk.start, chunk.stop)
-        starts = block.starts[chunk]
-        return chunk, likelihood, _filter(likelihood, starts, block.matrices, message, maximise)
+        return _filter(likelihood, block.starts[chunk], block.matrices, message, maximise)
 
-    messages: list[FloatArray] = [np.ones(n_states)]
-    for chunk in chunks[:-1]:
-        messages.append(run(chunk, messages[-1])[2][-1].copy())
-    return map(run, chunks[::-1], messages[::-1])
+    message: FloatArray = np.ones(n_states)
+    visited = []
+    for start in range(0, n_steps, size):
+        chunk = slice(start, min(start + size, n_steps))
+        filtered = run(chunk, message)
+        visited.append((chunk, message, filtered if start * n_states < KEPT_CELLS else None))
+        message = filtered[-1].copy()
+    for chunk, message, kept in reversed(visited):
+        yield chunk, run(chunk, message) if kept is None else kept
 
 
 def _filter(

@@ -2,5 +2,13 @@
 
 from sklearn_rational.plot._clusters import ClusterProfileDisplay, FeatureRelevanceDisplay
 from sklearn_rational.plot._curves import CategoryLearningDisplay
+from sklearn_rational.plot._series import ChainsDisplay, ChainWeightsDisplay, SamplerTraceDisplay
 
-__all__ = ["CategoryLearningDisplay", "ClusterProfileDisplay", "FeatureRelevanceDisplay"]
+__all__ = [
+    "CategoryLearningDisplay",
+    "ChainWeightsDisplay",
+    "ChainsDisplay",
+    "ClusterProfileDisplay",
+    "FeatureRelevanceDisplay",
+    "SamplerTraceDisplay",
+]

@@ -48,6 +48,7 @@ def tiny(request):
 @pytest.mark.parametrize("chunk_cells", [16, 10**6])
 def test_smoothing_matches_enumeration(tiny, chunk_cells, monkeypatch):
     monkeypatch.setattr(recursions, "CHUNK_CELLS", chunk_cells)
+    monkeypatch.setattr(recursions, "KEPT_CELLS", chunk_cells)
     series, parameters, paths, joint = tiny
     assert_array_equal(smoothing.decode(series, parameters).states, paths[joint.argmax()])
     expected = np.average(paths, axis=0, weights=joint)
