@@ -1,9 +1,8 @@
-"""What every long computation needs: a seed, a progress bar and enough memory."""
+"""What every long computation needs: a seed and enough memory."""
 
 import numpy as np
 import psutil
 from sklearn.utils import check_random_state
-from tqdm import tqdm
 
 from sklearn_rational._typing import Seed
 
@@ -18,11 +17,6 @@ def draw_seed(random_state: Seed) -> int:
             f"got {random_state!r}."
         )
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
-
-
-def progress_bar(verbose: int, description: str, total: int | None, unit: str) -> tqdm:
-    """Return a progress bar that shows only if ``verbose``."""
-    return tqdm(desc=description, total=total, unit=unit, disable=not verbose)
 
 
 def require_memory(n_bytes: float, cause: str) -> None:

@@ -129,6 +129,8 @@ def _draw_states(
     for name, given in (("on_rate", on_rate), ("stay_rate", stay_rate)):
         rate = np.asarray(given, float)
         if rate.shape not in ((), (n_chains,)) or not ((rate >= 0) & (rate <= 1)).all():
-            raise ValueError(f"{name} must be one probability or {n_chains} of them, got {given}.")
+            raise ValueError(
+                f"{name} must be one probability or {n_chains} of them, got {given!r}."
+            )
         rates.append(np.broadcast_to(rate, n_chains))
     return draw_chains(rates[0], rates[1], n_steps, rng).T

@@ -57,9 +57,12 @@ class Additive(Chains):
         """Replace the paths of some chains, and return the number of steps that changed."""
         old = self.states[chains]
         steps = np.flatnonzero((states != old).any(axis=0))
-        change = states[:, steps].astype(float) - old[:, steps]
-        self.load[:, steps] += self.weights[chains].T @ change
         self.states[chains] = states
+        if 8 * len(steps) > len(self.odds):  # then it is quicker to start again
+            np.matmul(self.weights.T, self.states.astype(float), out=self.load)
+        else:
+            change = states[:, steps].astype(float) - old[:, steps]
+            self.load[:, steps] += self.weights[chains].T @ change
         return len(steps)
 
     def block(self, chains: IntArray, matrices: FloatArray) -> Block:
@@ -108,8 +111,10 @@ class Additive(Chains):
 
         variance, least = priors.weight_variance, priors.least(len(self.weights))
         errors = np.subtract(values, self.baseline[:, None], out=scratch)
-        scaled = (errors, precision) if gain is None else (errors / gain, precision * gain**2)
-        posterior = regress(self.states, *scaled, ordinary, variance, least[:-1])
+        targets, trust = (
+            (errors, precision) if gain is None else (errors / gain, precision * gain**2)
+        )
+        posterior = regress(self.states, targets, trust, ordinary, variance, least[:-1])
         self.set_weights(posterior.draw(self.weights, rng))
 
         np.subtract(values, self.load if gain is None else gain * self.load, out=errors)

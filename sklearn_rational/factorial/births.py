@@ -128,7 +128,7 @@ class Separator:
         n_on = np.array([share * len(now)])
         switch_on, switch_off = np.minimum(n_runs / (1 + np.array([len(now) - n_on, n_on])), 0.9)
         matrices = transition_matrices(switch_on, 1 - switch_off)
-        switch_cost = weight @ push / 2
+        switch_cost = float(weight @ push) / 2
         damping = max(1, abs(switch_cost) / 30)  # keeps the odds within floating-point range
         matrices[0, 0, [0, 1], [1, 0]] *= np.exp(-switch_cost / damping)
         return best_path(Block.from_log_odds(log_odds / damping, matrices, self.starts)) == 1

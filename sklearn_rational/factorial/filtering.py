@@ -7,7 +7,7 @@ drops make the log likelihood a lower bound.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,8 +77,10 @@ def run_filter(
         histories=np.zeros((n_rows, n_chains), np.int64),
     )
     table = np.full((2 ** (2 * size).bit_length(), 2), -1, np.int64)
-    pool = _Pool(np.zeros(size, np.intp), np.zeros(size, np.intp), *np.zeros((2, size)), table)
-    keys = np.random.default_rng(0).integers(2**62, size=n_chains)
+    pool = _Pool(
+        np.zeros(size, np.intp), np.zeros(size, np.intp), np.zeros(size), np.zeros(size), table
+    )
+    keys: Any = np.random.default_rng(0).integers(2**62, size=(n_chains,))
     belief, n_kept = np.ones(width), 1
     if state is not None:
         n_kept = len(state.states)

@@ -76,7 +76,7 @@ class ICASearch:
         mean = np.mean(draws, axis=0)
         model.weights, model.baseline = mean[:-2], mean[-2]
         model.noise = model.noise._replace(variance=mean[-1])
-        model.keep_chains(model.states.any(axis=1))
+        model.keep_chains(np.flatnonzero(model.states.any(axis=1)))
         return ica_score(model, self.priors)
 
     def births(self) -> Iterator[ICA]:

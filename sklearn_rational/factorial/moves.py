@@ -55,8 +55,8 @@ def covering_blocks(model: Additive, rng: np.random.Generator) -> Iterator[IntAr
 
 def coincidence(model: Additive) -> FloatArray:
     """For each pair i < j, how much more they switch together than opposite, in standard errors."""
-    switches = np.diff(model.states.view(np.int8), axis=1)
-    switches = switches[:, switches.any(axis=0)].astype(np.float32)
+    changes: np.ndarray = np.diff(model.states.view(np.int8), axis=1)
+    switches = changes[:, changes.any(axis=0)].astype(np.float32)
     totals = np.abs(switches).sum(axis=1)
     chance = np.outer(totals, totals) / len(model.odds)
     return np.triu(switches @ switches.T / np.sqrt(chance + 0.2), 1)

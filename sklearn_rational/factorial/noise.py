@@ -163,9 +163,10 @@ def block_likelihood(
     that ``load`` includes at each step.
     """
     likelihood = np.empty((len(levels), stop - start))
+    others, gap, row, least, log_best = np.empty((5, TILE))
     _block_likelihood(
         values, odds, baseline, load, *noise, noise.log_peak, levels, current, start,
-        np.empty((len(levels), TILE)), *np.empty((5, TILE)), likelihood,
+        np.empty((len(levels), TILE)), others, gap, row, least, log_best, likelihood,
     )  # fmt: skip
     return likelihood
 

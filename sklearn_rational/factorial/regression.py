@@ -66,7 +66,7 @@ def regress(
     for start in range(0, n_steps, size):
         _accumulate(
             design, targets, precision, step_weight, start, min(start + size, n_steps),
-            np.empty(n_terms, np.intp), *np.zeros((2, n_channels)), gram, pull,
+            np.empty(n_terms, np.intp), np.zeros(n_channels), np.zeros(n_channels), gram, pull,
         )  # fmt: skip
     lower = gram.transpose(2, 0, 1)
     full = lower + np.tril(lower, -1).swapaxes(1, 2)
@@ -76,7 +76,7 @@ def regress(
 
 @kernel
 def _accumulate(
-    design: FloatArray,
+    design: np.ndarray,
     targets: FloatArray,
     precision: FloatArray,
     step_weight: FloatArray,

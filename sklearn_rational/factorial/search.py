@@ -32,6 +32,8 @@ from sklearn_rational.factorial.series import Priors, Tick
 SHORTEST_LONE_RUN = 5  # a shorter pulse that never recurs is a spike
 CHAIN_COST = 0.02  # nats a step that a chain must earn, under the full allowance for model error
 
+Kind = Callable[[Additive], Iterator[Move]]
+
 
 class Search:
     """Holds the best model so far, and its score."""
@@ -49,7 +51,12 @@ class Search:
     def ascend(self, n_rounds: int) -> bool:
         """Take each kind of move in turn; return whether all have failed in a row."""
         deaths = partial(self.moves.deaths, chain_cost=self.chain_cost)
-        kinds = [self.moves.separations, deaths, self.moves.exchanges, self.moves.births]
+        kinds: list[Kind] = [
+            self.moves.separations,
+            deaths,
+            self.moves.exchanges,
+            self.moves.births,
+        ]
         n_idle, record = 0, self.score
         for kind in islice(cycle(kinds), n_rounds * len(kinds)):
             n_idle += 1
@@ -63,7 +70,7 @@ class Search:
                 return True
         return False
 
-    def climb(self, moves: Callable[[Additive], Iterator[Move]]) -> int:
+    def climb(self, moves: Kind) -> int:
         """Take the first move that helps, again and again; return how many were taken."""
         n_moves, most = 0, 32 + len(self.model.weights)
         while n_moves < most and any(map(self.attempt, moves(self.model))):

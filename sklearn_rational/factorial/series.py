@@ -88,7 +88,9 @@ class Units(NamedTuple):
 
     def standardise(self, X: FloatArray, starts: BoolArray, spike_rate: float) -> Series:
         """Turn (steps, all channels) into a series."""
-        values = np.ascontiguousarray(X.T[self.varying])
+        values = np.empty((np.count_nonzero(self.varying), len(X)))
+        for start in range(0, len(X), 4096):  # a transpose by pieces stays in the cache
+            values[:, start : start + 4096] = X[start : start + 4096, self.varying].T
         with np.errstate(over="ignore"):
             values -= self.centre[self.varying, None]
             values /= self.scale[self.varying, None]
@@ -135,6 +137,12 @@ def choose_priors(
 
 def log_cauchy(values: FloatArray) -> FloatArray:
     """The multivariate Cauchy log density of the cells seen at each step."""
-    n_seen = np.count_nonzero(~np.isnan(values), axis=0)
-    half, squares = (1 + n_seen) / 2, np.nansum(values**2, axis=0) / SPIKE_SCALE**2
-    return gammaln(half) - half * np.log(np.pi * (1 + squares)) - n_seen * np.log(SPIKE_SCALE)
+    n_seen, squares = np.zeros(values.shape[1], int), np.zeros(values.shape[1])
+    for channel in values:
+        n_seen += ~np.isnan(channel)
+        squares += np.fmax(channel**2, 0)  # fmax turns NaN into 0
+    counts = np.arange(len(values) + 1)
+    log_peak = (
+        gammaln((1 + counts) / 2) - (1 + counts) / 2 * np.log(np.pi) - counts * np.log(SPIKE_SCALE)
+    )
+    return log_peak[n_seen] - (1 + n_seen) / 2 * np.log1p(squares / SPIKE_SCALE**2)

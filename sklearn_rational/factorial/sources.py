@@ -40,8 +40,9 @@ def integrate(
     for start in range(0, n_steps, size):
         _integrate(
             centred, weights, noise_variance, variances, start, min(start + size, n_steps),
-            np.zeros(len(centred), bool), *np.zeros((2, n_chains, n_chains)),
-            *np.empty((2, n_chains)), log_density, own, pulls,
+            np.zeros(len(centred), bool), np.zeros((n_chains, n_chains)),
+            np.empty((n_chains, n_chains)), np.empty(n_chains), np.empty(n_chains),
+            log_density, own, pulls,
         )  # fmt: skip
     return log_density, own, pulls
 

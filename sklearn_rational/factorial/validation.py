@@ -27,7 +27,7 @@ def check_series(
         ):
             X = X.mask(X.isna(), np.nan)  # pd.NA among objects does not convert to a float
     elif np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     shape = np.shape(X) if isinstance(X, list | tuple) else getattr(X, "shape", (0, 0))
     if len(shape) != 2:
         raise ValueError(
@@ -37,7 +37,7 @@ def check_series(
     values = validate_data(
         estimator, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan"
     )
-    if np.fmax.reduce(np.abs(values), axis=None) > 1e150:
+    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > 1e150:
         raise ValueError("X has values beyond 1e150, whose squares overflow. Rescale it.")
     starts = series_starts(lengths, len(values))
     if is_frame:

@@ -27,7 +27,7 @@ def _panels(ax: Any, heights: list[float], width: float) -> np.ndarray:
     """The axes given, or a new column of them with these heights in inches."""
     if ax is None:
         size = width, sum(heights) + 0.6
-        options = {"sharex": True, "layout": "constrained", "height_ratios": heights}
+        options: dict = {"sharex": True, "layout": "constrained", "height_ratios": heights}
         ax = plt.subplots(len(heights), figsize=size, **options)[1]
     if np.size(ax) != len(heights):
         raise ValueError(f"ax must hold {len(heights)} axes, got {np.size(ax)}.")
@@ -190,7 +190,8 @@ class ChainWeightsDisplay:
     >>> from sklearn_rational.datasets import make_on_off_sources
     >>> from sklearn_rational.plot import ChainWeightsDisplay
     >>> X, _ = make_on_off_sources(1000, n_chains=3, random_state=0)
-    >>> ChainWeightsDisplay.from_estimator(InfiniteFactorialHMM(random_state=0).fit(X)).weights.shape
+    >>> model = InfiniteFactorialHMM(random_state=0).fit(X)
+    >>> ChainWeightsDisplay.from_estimator(model).weights.shape
     (3, 10)
     """
 
