@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -47,6 +48,7 @@ class RationalModel(StorableEstimator):
     verbose: int
     _encoder: Encoder
     _settings: Settings
+    _reading: list[Any]  # the parameters by which the first call was read
     _seed: int
     _posterior: Posterior
     n_samples_seen_: int
@@ -91,11 +93,20 @@ class RationalModel(StorableEstimator):
             features = declare_features(
                 table, names, self.categories, self.numeric_features, self.one_hot
             )
-            self._encoder, self.n_samples_seen_ = Encoder.declared(names, features), 0
+            self._encoder, self.n_samples_seen_ = (
+                Encoder.declared(names, features, revises=not settings.all_given),
+                0,
+            )
             self._seed = draw_seed(self.random_state)
         elif settings != self._settings:
             _check_continues(self._settings, settings)
-        self._settings = settings
+        reading = [self.categories, self.numeric_features, self.one_hot]
+        if not first and any(map(_differs, reading, self._reading)):
+            raise ValueError(
+                "categories, numeric_features or one_hot has changed since the first call; call "
+                "fit to start anew."
+            )
+        self._settings, self._reading = settings, reading
         self._encoder, rows = self._encoder.learn(table, self.n_samples_seen_)
         self.n_samples_seen_ += table.shape[0]
         return rows
@@ -258,6 +269,10 @@ class RationalModel(StorableEstimator):
         """The sum over all rows of log p(row | earlier rows), as estimated when each was seated."""
         jacobian = self._fitted_encoder.scales.count @ np.log(self._encoder.scales.unit)
         return self._main.log_evidence - float(jacobian)
+
+
+def _differs(a: Any, b: Any) -> bool:
+    return a is not b and joblib.hash(a) != joblib.hash(b)
 
 
 def _check_continues(old: Settings, new: Settings) -> None:

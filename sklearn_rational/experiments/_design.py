@@ -1,7 +1,7 @@
 """How an experiment is described: its stimuli, its blocks of trials and its human results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from sklearn_rational.categorization.engine.clusters import MISSING
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 from sklearn_rational.categorization.tables.features import as_array, declare_features
 from sklearn_rational.categorization.tables.labels import learn_labels
-from sklearn_rational.categorization.tables.reading import read_table
+from sklearn_rational.categorization.tables.reading import as_cells, read_table
 from sklearn_rational.experiments._learners import Schedule
 
 MEASURES = ("error", "probability", "rating")
@@ -120,7 +120,7 @@ class Design:
         if len(self.labels) != table.shape[0]:
             raise ValueError(f"labels has {len(self.labels)} entries for {table.shape[0]} stimuli.")
         label, self._rows.codes[:, LABEL] = learn_labels(encoder.label, self.labels, table.shape[0])
-        self._encoder = Encoder(encoder.names, encoder.features, label, encoder.scales)
+        self._encoder = replace(encoder, label=label)
         self.classes = as_array(list(label.codes))
         self.blocks, self.human = blocks, human
 
@@ -219,11 +219,7 @@ def as_report(table: Any, name: str) -> Report:
     if not isinstance(table, Mapping) and not hasattr(table, "columns"):
         raise ValueError(f"{name} must be a dict of columns or a data frame; got {type(table)}.")
     names = list(getattr(table, "columns", table))
-    columns = [np.atleast_1d(table[n]) for n in names]
-    columns = [
-        np.atleast_1d(np.asarray(table[n], object)) if column.dtype.kind in "US" else column
-        for n, column in zip(names, columns, strict=True)
-    ]  # keeps NaN from "nan"
+    columns = [np.atleast_1d(as_cells(table[n])) for n in names]
     if len({len(column) for column in columns} - {1}) > 1:
         raise ValueError(f"The columns of {name} must be equally long.")
     return Report(zip(names, map(np.array, np.broadcast_arrays(*columns)), strict=True))

@@ -86,6 +86,11 @@ def test_dtype_and_layout_do_not_matter(convert):
     assert_array_equal(found, published().fit(X, y).predict_proba(X))
 
 
+@pytest.mark.parametrize("y", [np.ma.masked_equal([3, 9, 4], 9), pd.array([3, None, 4], "Int64")])
+def test_a_missing_label_is_no_class(y):
+    assert published().fit([[0], [0], [1]], y).classes_.tolist() == [3, 4]
+
+
 def test_integers_and_floats_are_the_same_values():
     model = published().fit(pd.DataFrame({"x": [1, 2, 1, 2]}), [0, 1, 0, 1])
     later = pd.DataFrame({"x": [1.0, 2.0, np.nan]})
@@ -123,6 +128,22 @@ def test_the_units_of_a_number_do_not_matter(make, factor, offset):
     other = X.assign(weight=X["weight"] * factor + offset)
     expected = make().fit(X, y).predict_proba(X)
     assert_allclose(make().fit(other, y).predict_proba(other), expected, atol=1e-3)
+
+
+def test_measurements_held_as_text_are_numbers():
+    X, y = mixed()
+    text = X.astype({"weight": str})
+    assert_allclose(auto().fit(text, y).predict_proba(text), auto().fit(X, y).predict_proba(X))
+    text.loc[3, "weight"] = "?"
+    with pytest.raises(ValueError, match=r"'weight' holds numbers and also \['\?'\]"):
+        auto().fit(text, y)
+    assert auto().fit(text.astype("category"), y).feature_types_[-1] == "discrete"
+
+
+def test_one_huge_outlier_leaves_the_other_rows_their_digits():
+    X, y = mixed()
+    X.loc[0, "weight"] = 3e38
+    assert auto().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.9
 
 
 @both

@@ -61,6 +61,15 @@ def test_complementary_binary_features_stay_apart(n_free):
     assert published().fit(X, X[:, 0]).one_hot_ == [1] * (n_free + 1)
 
 
+def test_a_binary_feature_may_mirror_the_first_value_of_the_next():
+    X, y = coded()
+    X[:, 0] = X[:, 1] > 0
+    assert (
+        published().fit(OneHotEncoder(drop="if_binary").fit_transform(X), y).one_hot_
+        == [1] + [3] * 5
+    )
+
+
 def test_blocks_can_be_forbidden():
     X, y = coded()
     assert published(one_hot=False).fit(OneHotEncoder().fit_transform(X), y).one_hot_ == [1] * 18

@@ -29,6 +29,13 @@ def test_a_stored_model_continues_as_if_never_stored(model):
         assert_array_equal(*found)
 
 
+def test_a_stored_model_recognises_its_listed_categories():
+    X, y = coded()
+    values = np.arange(3)
+    stored = pickle.loads(pickle.dumps(published(categories=[values, [0, 1, 2]] * 3).fit(X, y)))
+    assert stored.partial_fit(X, y).n_samples_seen_ == 400
+
+
 def test_a_pickle_names_no_private_class(model):
     strings = {arg for _, arg, _ in pickletools.genops(pickle.dumps(model.fit(*mixed())))}
     modules = {s for s in strings if isinstance(s, str) and s.startswith(("sklearn", "pandas"))}

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
+from sklearn_rational import RationalImputer
 from sklearn_rational.categorization.engine.clusters import SIZE
 from tests.categorization.tables import METHODS, auto, coded, mixed, published
 
@@ -80,6 +82,36 @@ def test_a_column_may_be_empty_at_first(make):
     assert model.score(X[50:], y[50:]) > 0.9
 
 
+@pytest.mark.parametrize(("first", "size"), [(1, 1), (10, 10), (100, 100)])
+def test_a_first_call_too_poor_to_judge_does_not_fix_a_wrong_type(first, size):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(5000, size=600), rng.integers(3, size=600)])
+    X[:first, 0] *= first < 100
+    y = X[:, 0] > 2500
+    for model in (RationalImputer(random_state=0), auto()):
+        assert stream(model, X[:300], y[:300], size).feature_types_ == ["numeric", "discrete"]
+    assert model.score(X[300:], y[300:]) > 0.95
+
+
+def test_a_column_that_turns_numeric_keeps_its_earlier_cells():
+    x = np.append(np.zeros(100), np.random.default_rng(0).gamma(5, size=200))[:, None]
+    y = np.digitize(x[:, 0], [1e-9, 5])
+    assert stream(auto(), x, y, 100).score(x, y) > 0.95
+
+
+def test_a_well_founded_type_is_kept():
+    X, y = coded()
+    assert auto().fit(X, y).partial_fit(X + 0.5, y).feature_types_ == ["discrete"] * 6
+
+
+def test_a_stray_class_does_not_cost_what_a_large_fit_learned():
+    X = np.random.default_rng(0).integers(4, size=(31_000, 8))
+    y = np.random.default_rng(1).integers(2, size=(4, 4, 4, 4, 4))[tuple(X.T[:5])]
+    model = auto().fit(X[1000:], y[1000:])
+    before = model.score(X[:1000], y[:1000])
+    assert model.partial_fit(X[:1], [2]).score(X[:1000], y[:1000]) > before - 0.03
+
+
 def test_a_stream_learns_about_as_well_as_fit():
     (X, y), (X_test, y_test) = mixed(1500), mixed(1000, seed=1)
     y[::10] = np.roll(y[::10], 1)
@@ -113,5 +145,7 @@ def test_a_prior_may_change_in_mid_stream_but_not_the_method():
     model = published().fit(X[:100], y[:100])
     few = model.n_clusters_
     assert model.set_params(coupling=1e-6).partial_fit(X[100:], y[100:]).n_clusters_ > few + 20
+    with pytest.raises(ValueError, match="numeric_features or one_hot has changed"):
+        copy.copy(model).set_params(numeric_features=[0]).partial_fit(X, y)
     with pytest.raises(ValueError, match="inference has changed"):
         model.set_params(inference="gibbs").partial_fit(X, y)

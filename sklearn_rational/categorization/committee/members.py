@@ -157,11 +157,11 @@ def update_committee(
 
     counts[: len(committee.tuned_counts)] = committee.sample.class_counts
     batch = Sample.of(rows, counts, rng)
-    sample, profiles = committee.sample.followed_by(batch).bounded(), committee.profiles
-    if profiles and profiles.n_classes < len(counts):
-        profiles = None
+    sample, profiles = committee.sample.followed_by(batch, encoder).bounded(), committee.profiles
+    profiles = profiles and profiles.with_classes(len(counts))
     if profiles and len(batch.keys):
-        profiles = profiles.nudged(batch, sample, rng, progress)
+        replayed = sample.take(rng.integers(len(sample.keys), size=len(batch.keys)))
+        profiles = profiles.nudged(replayed.followed_by(batch, encoder), rng, progress)
     if _is_due(committee, sample.class_counts, encoder):
         return _tune(settings, encoder, sample, sample, profiles, rng, n_jobs, progress)
     priors = committee.priors

@@ -181,9 +181,12 @@ def _tune_strengths(
 
     if not priors.free.any():
         return priors
-    pull = priors.free / sum(len(fold.labels) for fold in folds)
+    n_rows = sum(len(fold.labels) for fold in folds)
+    pull = priors.free / n_rows
     pull[LABEL] = 0
-    return replace(priors, strengths=descend(gradient, priors.strengths, home, pull, N_STEPS, 1.0))
+    rate = min(1.0, (n_rows / len(pull)) ** 0.5)  # few rows would scatter many strengths at random
+    strengths = descend(gradient, priors.strengths, home, pull, N_STEPS, rate)
+    return replace(priors, strengths=strengths)
 
 
 def learn_priors(

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.engine.clusters import MISSING, Rows
-from sklearn_rational.categorization.tables.encoder import LABEL
+from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 
 SAMPLE_ROWS = 4096
 N_FOLDS = 5
@@ -51,10 +51,10 @@ class Sample:
     def take(self, index: IntArray | slice) -> "Sample":
         return Sample(self.rows.take(index), self.keys[index], self.folds[index], self.class_counts)
 
-    def followed_by(self, later: "Sample") -> "Sample":
-        """The rows of both. ``later`` may have more columns, which these rows lack."""
+    def followed_by(self, later: "Sample", encoder: Encoder) -> "Sample":
+        """The rows of both, as ``encoder`` now codes them."""
         return Sample(
-            self.rows.followed_by(later.rows),
+            encoder.joined(self.rows, later.rows),
             np.concatenate([self.keys, later.keys]),
             np.concatenate([self.folds, later.folds]),
             later.class_counts,

@@ -65,14 +65,22 @@ class TunedProfiles:
         """Predict each fold with the one table that has not seen it."""
         return np.vstack([self._average(self.tables[f : f + 1], t) for f, t in enumerate(folds)])
 
-    def nudged(
-        self, batch: Sample, sample: Sample, rng: np.random.Generator, progress: Progress
-    ) -> "TunedProfiles":
-        """Take one step for each new row and as many for old ones.
+    def with_classes(self, n_classes: int) -> "TunedProfiles":
+        """Add clusters for new classes. Each starts as a faint average of the others."""
+        if n_classes == self.n_classes:
+            return self
+        new = np.resize(np.arange(self.n_classes, n_classes), padded(n_classes - self.n_classes))
+        added = np.repeat(self.tables.mean(axis=2, keepdims=True), len(new), axis=2)
+        added[:, 0] -= np.log(len(new))
+        tables = np.concatenate([self.tables, added], axis=2)
+        classes = np.append(self.classes, new.astype(np.float32))
+        return replace(self, tables=tables, classes=classes, n_classes=n_classes)
+
+    def nudged(self, both: Sample, rng: np.random.Generator, progress: Progress) -> "TunedProfiles":
+        """Take about one step for each of some new and old rows.
 
         The steps follow the class frequencies of the whole stream, so a sorted one leaves no bias.
         """
-        both = sample.take(rng.integers(len(sample.keys), size=len(batch.keys))).followed_by(batch)
         labels, terms = both.labels, terms_of(self.view, both.rows)
         counts = np.bincount(labels, minlength=self.n_classes)
         wanted = both.class_counts[labels] / both.class_counts.sum() * len(labels) / counts[labels]

@@ -30,7 +30,7 @@ from sklearn_rational.categorization.engine.inference import Method
 from sklearn_rational.categorization.engine.partitions import roomy_copy, stack, widen
 from sklearn_rational.categorization.engine.posterior import Posterior
 from sklearn_rational.categorization.engine.randomness import spawn_seeds
-from sklearn_rational.categorization.engine.seating import Seating
+from sklearn_rational.categorization.engine.seating import Seating, row_cost
 from sklearn_rational.categorization.settings import (
     NUMERIC_PRIOR_KEYS,
     Settings,
@@ -139,12 +139,12 @@ def _crossed(crossings: Crossings, posterior: Posterior) -> Crossings:
     return crossings.after(posterior.seats) if posterior.method.n_chains > 1 else crossings
 
 
-def choose_method(settings: Settings, n_rows: int, seed: int) -> Method:
-    """Many rows need fewer sweeps, as one pass over them already finds the clusters."""
+def choose_method(settings: Settings, rows: Rows, seed: int) -> Method:
+    """Many rows or columns need fewer sweeps, as one pass already finds the clusters."""
     method = settings.method(seed)
     if method.name != "gibbs":
         return method
-    n_sweeps = int(np.clip(200_000 // n_rows, 3, 30))
+    n_sweeps = int(np.clip(200_000 / (len(rows.codes) * max(1, row_cost(rows) / 200)), 3, 30))
     return method._replace(
         n_particles=settings.n_particles or N_CHAINS,
         n_sweeps=n_sweeps if settings.n_sweeps is None else settings.n_sweeps,
@@ -180,7 +180,7 @@ class Adaptive:
         n_jobs: int | None,
         verbose: int,
     ) -> "Adaptive":
-        n_rows, method = len(rows.codes), choose_method(settings, len(rows.codes), seed)
+        n_rows, method = len(rows.codes), choose_method(settings, rows, seed)
         n_sampled = min(n_rows, np.clip(PILOT_CELLS // len(encoder.features), *PILOT_ROWS))
         sample = np.random.default_rng(seed).choice(n_rows, n_sampled, replace=False)
         # A numeric prior of the user's speaks of the columns as they are.
@@ -203,7 +203,7 @@ class Adaptive:
         self, rows: Rows, encoder: Encoder, settings: Settings, n_jobs: int | None, verbose: int
     ) -> "Adaptive":
         posterior, n_new = self.posterior, len(rows.codes)
-        n_rows, kept = posterior.n_rows + n_new, self.kept and self.kept.followed_by(rows)
+        n_rows, kept = posterior.n_rows + n_new, self.kept and encoder.joined(self.kept, rows)
         if kept and n_rows >= min(2 * self.n_at_start, KEPT_ROWS):
             fresh = self.fitted(kept, encoder, settings, posterior.method.seed, n_jobs, verbose)
             latest = replace(fresh.posterior, seats=fresh.posterior.seats[:, -n_new:].copy())

@@ -17,13 +17,15 @@ from sklearn_rational.categorization.engine.clusters import MISSING, Rows
 from sklearn_rational.categorization.tables.features import (
     DISCRETE,
     EMPTY,
+    FEW_ROWS,
     NUMERIC,
     ONE_HOT,
     Feature,
     looks_numeric,
+    spells_measurements,
 )
 from sklearn_rational.categorization.tables.one_hot import HEAD, block_map, decode_blocks
-from sklearn_rational.categorization.tables.reading import Table, Text, as_floats
+from sklearn_rational.categorization.tables.reading import Table, Text, as_floats, is_number
 
 LABEL = 0  # the label's column in the codes; it stays missing in a model without one
 SMALL = 64  # whole numbers below this are looked up directly, which covers most coded tables
@@ -83,9 +85,14 @@ class Scales:
         unit = np.where(first, np.where(largest > 0, largest, 1), unit)
         scaled = replace(self, unit=unit, centre=np.zeros_like(unit)).encode(raw)
         sums = scaled.sum(axis=0, where=present)
-        centre = np.where(first, sums / np.maximum(n, 1), centre)
+        if (
+            first.any()
+        ):  # a median keeps the other values' digits where a mean would follow an outlier
+            head = np.sort(scaled[:HEAD], axis=0)
+            median = head[(head == head).sum(axis=0) // 2, np.arange(len(unit))]
+            centre = np.where(first, np.nan_to_num(np.fmax(median, extremes[0] / unit)), centre)
         lowest, highest = replace(self, unit=unit, centre=centre).encode(extremes)
-        # The first mean, 0, is always within the range.
+        # The centre, 0, is always within the range.
         low, high = np.fmin(low, lowest), np.fmax(high, highest)
         return Scales(unit, centre, count + n, total + sums - n * centre, low, high)
 
@@ -99,17 +106,21 @@ class Encoder:
     features: list[Feature]
     label: Feature
     scales: Scales
+    retired: list[Feature]  # the columns of the codes that features left when they turned numeric
+    revises: bool  # whether a provisional type may change
 
     @classmethod
-    def declared(cls, names: list[str], features: list[Feature]) -> "Encoder":
+    def declared(
+        cls, names: list[str], features: list[Feature], *, revises: bool = False
+    ) -> "Encoder":
         label = Feature("y", DISCRETE, column=-1, slot=LABEL)
-        return cls(names, _with_slots(features), label, Scales(*np.zeros((6, 0))))
+        return cls(names, _with_slots(features, []), label, Scales(*np.zeros((6, 0))), [], revises)
 
     @cached_property
     def discrete(self) -> list[Feature]:
         """The feature in each column of the codes, the label first."""
         coded = (f for f in self.features if f.slot >= 0 and f.kind != NUMERIC)
-        return [self.label, *sorted(coded, key=lambda f: f.slot)]
+        return [self.label, *sorted([*coded, *self.retired], key=lambda f: f.slot)]
 
     @cached_property
     def numeric(self) -> list[Feature]:
@@ -205,12 +216,28 @@ class Encoder:
             if any(a is not b for a, b in zip(features, self.features, strict=True)):
                 if not n_before:  # in the input's order, however each feature's type was settled
                     features = [replace(feature, slot=-1) for feature in features]
-                encoder = replace(self, features=_with_slots(features))
+                retired = self.retired + [
+                    old
+                    for old, now in zip(self.features, features, strict=True)
+                    if (old.kind, now.kind) == (DISCRETE, NUMERIC)
+                ]
+                encoder = replace(self, features=_with_slots(features, retired), retired=retired)
                 codes, seen = encoder._small_codes(table)
         raw = encoder._raw_numbers(table)
         if raw.size:
             encoder = encoder._with_scales(encoder.scales.after(raw))
         return encoder, encoder._finish(table, codes, seen, raw)
+
+    def joined(self, earlier: Rows, later: Rows) -> Rows:
+        """Both sets of rows. Earlier cells of a feature that has turned numeric become numbers."""
+        rows = earlier.followed_by(later)
+        for old in self.retired:
+            slot = next(f.slot for f in self.numeric if f.column == old.column)
+            coded = np.flatnonzero(rows.codes[:, old.slot] != MISSING)
+            values = np.array(list(old.codes), float)[rows.codes[coded, old.slot]]
+            rows.numbers[coded, slot] = self.scales.encode(values[:, None])[:, slot]
+            rows.codes[coded, old.slot] = MISSING
+        return rows
 
     def _with_scales(self, scales: Scales) -> "Encoder":
         encoder = object.__new__(Encoder)  # keeps the cached lookups, which do not use the scales
@@ -222,7 +249,13 @@ class Encoder:
     ) -> Feature:
         values: Any
         if feature.column in table.texts:
-            values = table.texts[feature.column].values
+            values, _, categorical = table.texts[feature.column]
+            if (
+                feature.kind == EMPTY
+                and not categorical
+                and spells_measurements(feature.name, values)
+            ):
+                return replace(feature, kind=NUMERIC)
         else:
             values = np.flatnonzero(small)
             if small[SMALL]:
@@ -232,23 +265,30 @@ class Encoder:
                 values = np.unique(cells[:HEAD] if decided else cells)
             if feature.kind == EMPTY and looks_numeric(values):
                 return replace(feature, kind=NUMERIC)
+            earlier: list[Any] = list(feature.codes) if feature.provisional else [None]
+            if all(map(is_number, earlier)) and looks_numeric(np.union1d(values, earlier)):
+                return Feature(feature.name, NUMERIC, feature.column)
             if np.isinf(values).any():
                 raise ValueError(f"Column {feature.name!r} contains infinity.")
             values = values.tolist()
         if not values:
             return feature
+        if feature.kind == EMPTY:
+            unsure = feature.column not in table.texts and (
+                table.shape[0] <= FEW_ROWS or len(values) == 1
+            )
+            feature = replace(feature, kind=DISCRETE, provisional=self.revises and unsure)
         # Beside one-hot blocks, a constant column is what an encoder makes of a constant feature.
         constant_block = self._blocks is not None and table.shape[0] > 1
         if not feature.codes and len(values) == 1 and values[0] in (0, 1) and not constant_block:
             values = [0, 1]
-        feature = replace(feature, kind=DISCRETE) if feature.kind == EMPTY else feature
         return feature.grown(values, n_before + table.shape[0])
 
 
-def _with_slots(features: list[Feature]) -> list[Feature]:
+def _with_slots(features: list[Feature], retired: list[Feature]) -> list[Feature]:
     """Give the next free column of the codes or the numbers to each feature that now needs one."""
     n_numeric = sum(f.slot >= 0 and f.kind == NUMERIC for f in features)
-    free = {True: n_numeric, False: 1 + sum(f.slot >= 0 for f in features) - n_numeric}
+    free = {True: n_numeric, False: 1 + sum(f.slot >= 0 for f in features + retired) - n_numeric}
     placed = []
     for feature in features:
         if feature.slot < 0 and feature.kind != EMPTY:

@@ -16,6 +16,8 @@ EMPTY = "empty"  # no value yet, so no type yet
 IDENTIFIER = "identifier"  # so many values that they are left out
 
 MOST_WHOLE_LEVELS = 10
+FEW_ROWS = 20  # that cannot show whether whole numbers are codes or measurements
+MOST_MARKS = 3  # words, such as "?", in a column that is otherwise measurements
 MOST_LEVELS = 10_000
 ROWS_A_LEVEL = 10
 
@@ -45,6 +47,7 @@ class Feature:
     codes: dict[Any, int] = field(default_factory=dict)  # value to code, in order of arrival
     n_values: int = 0  # an identifier keeps its room in the statistics when it drops its codes
     declared: bool = False  # whether the user has listed all of its values
+    provisional: bool = False  # whether it was called discrete on too little evidence
 
     def with_values(self, values: Iterable[Any]) -> "Feature":
         """This feature with codes for any of ``values`` that are new."""
@@ -80,6 +83,25 @@ def looks_numeric(values: np.ndarray) -> bool:
         len(values) > MOST_WHOLE_LEVELS
         or not (np.isfinite(values) & (values == np.rint(values))).all()
     )
+
+
+def spells_measurements(name: str, values: list[Any]) -> bool:
+    """Whether text is many numbers with decimals. A few words among them are an error."""
+    numbers, words = [], []
+    for value in values:
+        try:
+            numbers.append(float(value))
+        except (TypeError, ValueError):
+            words.append(value)
+            if len(words) > MOST_MARKS:
+                return False
+    measured = len(numbers) > MOST_WHOLE_LEVELS and not all(map(float.is_integer, numbers))
+    if measured and words:
+        raise ValueError(
+            f"Column {name!r} holds numbers and also {words}. Replace those with NaN, or say "
+            "which columns are numeric with numeric_features."
+        )
+    return measured
 
 
 def _is_auto(parameter: Any) -> bool:

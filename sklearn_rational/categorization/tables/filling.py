@@ -8,7 +8,7 @@ from narwhals.dependencies import get_pandas, is_pandas_dataframe
 from scipy import sparse
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.tables.reading import NUMBER_KINDS, _checked
+from sklearn_rational.categorization.tables.reading import NUMBER_KINDS, checked
 
 
 class Fill(NamedTuple):
@@ -100,7 +100,7 @@ def filled(X: Any, fills: list[Fill]) -> Any:
         ).to_native()
     if sparse.issparse(X):
         return _sparse(X, fills)
-    cells = np.array(X.data if isinstance(X, np.ma.MaskedArray) else _checked(X))
+    cells = np.array(X.data if isinstance(X, np.ma.MaskedArray) else checked(X))
     holds_numbers = cells.dtype.kind in NUMBER_KINDS
     if fills and (cells.dtype.kind in "US" or any(f.numeric != holds_numbers for f in fills)):
         cells = cells if cells.dtype.kind in "mM" else cells.astype(object, copy=False)

@@ -10,14 +10,12 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn_rational._typing import IntArray
 from sklearn_rational.categorization.tables.encoder import encode_text
 from sklearn_rational.categorization.tables.features import Feature
-from sklearn_rational.categorization.tables.reading import Text, factorize, is_number
+from sklearn_rational.categorization.tables.reading import Text, as_cells, factorize, is_number
 
 
 def _read(y: Any) -> Text:
     if type(y) is not np.ndarray or y.ndim != 1:
-        cells = np.asarray(y)
-        if cells.dtype.kind in "US" and not hasattr(y, "dtype"):  # keep NaN from "nan"
-            cells = np.asarray(y, object)
+        cells = as_cells(y)
         if cells.dtype == object and cells.ndim == 1:
             return factorize(cells)
         y = column_or_1d(cells, warn=True)

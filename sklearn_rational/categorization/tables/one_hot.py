@@ -74,7 +74,9 @@ def decode_blocks(table: Table, blocks: IntArray, codes: IntArray) -> IntArray:
     return broken
 
 
-def _candidates(head: Any, ones: FloatArray, binary: BoolArray, n_rows: int) -> list[Span]:
+def _candidates(
+    head: Any, ones: FloatArray, binary: BoolArray, n_rows: int, narrowest: int
+) -> list[Span]:
     """Runs of columns that hold ``n_rows`` ones in all and one in each of the first rows.
 
     A column of zeros between two runs could belong to either, so it joins neither.
@@ -83,7 +85,9 @@ def _candidates(head: Any, ones: FloatArray, binary: BoolArray, n_rows: int) -> 
     stops = np.searchsorted(running, running[:-1] + n_rows)
     spans, first = [], 0
     while first < len(ones) and (stop := int(stops[first])) < len(running):
-        possible = ones[first] > 0 and barriers[stop] == barriers[first] and stop > first + 1
+        possible = (
+            ones[first] > 0 and barriers[stop] == barriers[first] and stop - first >= narrowest
+        )
         if possible and running[stop] - running[first] == n_rows:
             rows = head.indices[head.indptr[first] : head.indptr[stop]]
             if (np.bincount(rows, minlength=head.shape[0]) == 1).all():
@@ -93,36 +97,38 @@ def _candidates(head: Any, ones: FloatArray, binary: BoolArray, n_rows: int) -> 
     return spans
 
 
-def _beyond_doubt(table: Table, spans: list[Span], varied: BoolArray) -> list[Span]:
-    """The spans that hold in every row and that separate binary features would not have formed."""
+def _in_every_row(table: Table, spans: list[Span]) -> list[Span]:
     codes = np.full((table.shape[0], len(spans)), MISSING, np.int32)
     broken = decode_blocks(table, block_map(table.shape[1], spans, range(len(spans))), codes)
-    spans = [span for span, row in zip(spans, broken, strict=True) if row < 0]
+    return [span for span, row in zip(spans, broken, strict=True) if row < 0]
 
-    def n_loose() -> int:
-        return int(varied.sum() - sum(varied[first:stop].sum() for first, stop in spans))
 
+def _blocks_beyond_doubt(table: Table, binary: BoolArray) -> list[Span]:
+    """The blocks among the 0/1 columns, unless separate binary features might have formed them."""
+    n_rows, head = table.shape[0], table.matrix[:HEAD]
+    ones = np.ravel(table.matrix.sum(axis=0, dtype=float))
+    binary = binary & (ones >= 0) & (ones <= n_rows)
+    ones = np.where(binary, ones, 0)
+    varied, hot = (ones > 0) & (ones < n_rows), sparse.csc_array(head == 1)
     # An encoder writes a binary feature as two columns or as one, never both ways in one table.
-    if n_loose():
-        spans = [(first, stop) for first, stop in spans if stop - first > 2]
-    if sparse.issparse(table.matrix) and not n_loose():
+    for narrowest in (2, 3):
+        spans = _candidates(hot, ones, binary, n_rows, narrowest)
+        spans = spans and _in_every_row(table, spans)
+        n_loose = varied.sum() - sum(varied[first:stop].sum() for first, stop in spans)
+        if not n_loose:
+            break
+    if not spans or (sparse.issparse(table.matrix) and not n_loose and n_rows > 2):
         return spans
     columns = np.flatnonzero(varied)
-    signatures = table.matrix[:HEAD][:, columns] @ np.sin(columns + 1)
+    signatures = head[:, columns] @ np.sin(columns + 1)
     coincidences = len(np.unique(signatures.round(9))) * sum(b - a - 1 for a, b in spans)
-    return spans if coincidences >= ENOUGH_EVIDENCE + n_loose() else []
+    return spans if coincidences >= ENOUGH_EVIDENCE + n_loose else []
 
 
 def find_blocks(table: Table, allowed: BoolArray) -> list[int]:
     """The width of each feature in order, reading blocks only where there is no real doubt."""
-    (n_rows, n_columns), head = table.shape, table.matrix[:HEAD]
+    head, widths = table.matrix[:HEAD], np.ones(table.shape[1], int)
     binary = allowed & (np.ravel((head != 0).sum(axis=0)) == np.ravel((head == 1).sum(axis=0)))
-    widths = np.ones(n_columns, int)
-    if binary.sum() > 1:
-        ones = np.ravel(table.matrix.sum(axis=0, dtype=float))
-        binary &= (ones >= 0) & (ones <= n_rows)
-        ones = np.where(binary, ones, 0)
-        spans = _candidates(sparse.csc_array(head == 1), ones, binary, n_rows)
-        for first, stop in spans and _beyond_doubt(table, spans, (ones > 0) & (ones < n_rows)):
-            widths[first], widths[first + 1 : stop] = stop - first, 0
+    for first, stop in _blocks_beyond_doubt(table, binary) if binary.sum() > 1 else []:
+        widths[first], widths[first + 1 : stop] = stop - first, 0
     return widths[widths > 0].tolist()

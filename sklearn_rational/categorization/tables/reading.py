@@ -24,6 +24,7 @@ class Text(NamedTuple):
 
     values: list[Any]
     positions: IntArray
+    categorical: bool = False  # whether its dtype says that the values are only names
 
 
 def is_missing(value: Any) -> bool:
@@ -61,7 +62,7 @@ def as_floats(text: Text) -> FloatArray:
 
 def _numbers_or_text(text: Text) -> FloatArray | Text:
     """Numbers that are held as objects are still numbers."""
-    return as_floats(text) if all(map(is_number, text.values)) else text
+    return text if text.categorical or not all(map(is_number, text.values)) else as_floats(text)
 
 
 def _pandas_column(series: Any) -> FloatArray | Text:
@@ -70,21 +71,24 @@ def _pandas_column(series: Any) -> FloatArray | Text:
     if series.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {series.name!r} is complex.")
     positions, values = series.array.factorize()
-    text = Text(np.asarray(values, object).tolist(), positions)
-    return text if series.dtype.name == "category" else _numbers_or_text(text)
+    text = Text(np.asarray(values, object).tolist(), positions, series.dtype.name == "category")
+    return _numbers_or_text(text)
 
 
 def _narwhals_column(series: Any) -> FloatArray | Text:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return series.cast(nw.Float64).to_numpy()
-    if len(series) < FEW_ROWS or series.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return _numbers_or_text(factorize(np.fromiter(series.to_list(), object)))
-    series = series.cast(nw.String)
-    values = series.drop_nulls().unique(maintain_order=True).to_list()
-    places = list(range(len(values)))
-    return Text(
-        values, series.replace_strict(values, places, default=-1, return_dtype=nw.Int32).to_numpy()
-    )
+    categorical = series.dtype in (nw.Categorical, nw.Enum)
+    if len(series) < FEW_ROWS or not (categorical or series.dtype == nw.String):
+        values, positions, _ = factorize(np.fromiter(series.to_list(), object))
+    else:
+        series = series.cast(nw.String)
+        values = series.drop_nulls().unique(maintain_order=True).to_list()
+        places = list(range(len(values)))
+        positions = series.replace_strict(
+            values, places, default=-1, return_dtype=nw.Int32
+        ).to_numpy()
+    return _numbers_or_text(Text(values, positions, categorical))
 
 
 @dataclass
@@ -127,13 +131,19 @@ def _from_columns(columns: list[FloatArray | Text], n_rows: int) -> Table:
     return table
 
 
-def _checked(X: Any) -> Any:
+def as_cells(cells: Any) -> np.ndarray:
+    """Like ``np.asarray``, but masked cells become None and NaN among strings stays NaN."""
+    if isinstance(cells, np.ma.MaskedArray):
+        return np.array(cells.tolist(), object)
+    plain = np.asarray(cells)
+    from_a_list = plain.dtype.kind in "US" and not isinstance(cells, np.ndarray)
+    return np.asarray(cells, object) if from_a_list else plain
+
+
+def checked(X: Any) -> Any:
     """An array or CSR matrix of two dimensions, or scikit-learn's error that says why not."""
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.array(X.tolist(), object)  # masked cells become None
-    elif not hasattr(X, "shape"):
-        plain = np.asarray(X)
-        X = np.asarray(X, object) if plain.dtype.kind in "US" else plain  # keep NaN from "nan"
+    if isinstance(X, np.ma.MaskedArray) or not hasattr(X, "shape"):
+        X = as_cells(X)
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
 
 
@@ -148,7 +158,7 @@ def read_table(X: Any) -> Table:
             frame = nw.from_native(X, eager_only=True)
             return _from_columns([_narwhals_column(c) for c in frame.iter_columns()], len(frame))
         else:
-            X = _checked(X)
+            X = checked(X)
     if X.dtype.kind in NUMBER_KINDS:
         return Table(X)
     return _from_columns([_numbers_or_text(factorize(column)) for column in X.T], len(X))
