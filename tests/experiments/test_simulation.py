@@ -1,11 +1,9 @@
 """Simulated learners against the estimator, enumeration and the published results."""
 
-import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -178,7 +176,7 @@ def test_exceptions_are_first_put_in_the_wrong_category():
     assert errors.iloc[0] > 0.5 > errors.iloc[-1]
 
 
-def test_threads_and_a_cluster_give_the_same_learners_and_chains():
+def test_threads_and_a_cluster_give_the_same_learners_and_chains(on_dask):
     X, _ = make_categorical_mixture(200, random_state=0)
 
     def run(n_jobs):
@@ -191,15 +189,7 @@ def test_threads_and_a_cluster_give_the_same_learners_and_chains():
 
     alone = run(None)
     np.testing.assert_equal(run(2), alone)
-    with (
-        LocalCluster(
-            n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as cluster,
-        Client(cluster) as client,
-        joblib.parallel_config(backend="dask"),
-    ):
-        np.testing.assert_equal(run(2), alone)
-        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= 2
+    np.testing.assert_equal(on_dask(lambda: run(2)), alone)
 
 
 @pytest.mark.parametrize(

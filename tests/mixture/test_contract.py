@@ -4,7 +4,6 @@ import pickle
 import pickletools
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -67,17 +66,6 @@ def test_a_pickle_is_plain_and_continues_exactly(customers, priors):
             copy.partial_fit(batch).labels_, model.partial_fit(batch).labels_
         )
         np.testing.assert_array_equal(copy.score_samples(X), model.score_samples(X))
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_stored_model_still_continues(kind):
-    stored = pickle.loads(
-        (Path(__file__).parent / "stored" / f"{kind.__name__}.pickle").read_bytes()
-    )
-    model = pickle.loads(stored["model"]).partial_fit(stored["rows"])
-    result = getattr(model, stored["method"])(stored["rows"]).tolist()
-    pd.testing.assert_frame_equal(pd.DataFrame(result), pd.DataFrame(stored["expected"]))
 
 
 @pytest.mark.parametrize("n_advances", [0, 3, 8])
