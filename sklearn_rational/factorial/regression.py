@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 from scipy.special import log_ndtr, ndtri_exp
 
 from sklearn_rational._compile import kernel
@@ -28,8 +28,8 @@ class Posterior(NamedTuple):
         mode = np.linalg.solve(self.precision, self.pull[..., None])[..., 0]
         for d in np.flatnonzero((mode < self.least).any(axis=1)):
             root = np.linalg.cholesky(self.precision[d]).T
-            excess = nnls(root, root @ (mode[d] - self.least[d]), maxiter=100 * len(root))[0]
-            mode[d] = self.least[d] + excess
+            bounded = lsq_linear(root, root @ mode[d], (self.least[d], np.inf), method="bvls")
+            mode[d] = np.maximum(bounded.x, self.least[d])
         return mode.T.copy()
 
     def draw(self, current: FloatArray, rng: np.random.Generator) -> FloatArray:

@@ -7,7 +7,6 @@ import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -30,20 +29,8 @@ def test_n_jobs_changes_nothing(planted, fitted):
     assert_same_fit(clone(fitted).set_params(n_jobs=2).fit(planted[0]), fitted)
 
 
-def test_runs_on_a_dask_cluster(planted, fitted):
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, processes=False, **options
-        ) as cluster,
-        distributed.Client(cluster) as client,
-        distributed.get_task_stream(client) as stream,
-        joblib.parallel_config(backend="dask"),
-    ):
-        model = clone(fitted).set_params(n_jobs=2).fit(planted[0])
-    assert stream.data
-    assert_same_fit(model, fitted)
+def test_runs_on_a_dask_cluster(planted, fitted, on_dask):
+    assert_same_fit(on_dask(lambda: clone(fitted).set_params(n_jobs=2).fit(planted[0])), fitted)
 
 
 def test_threads_share_a_model(planted, fitted):
