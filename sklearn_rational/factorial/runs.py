@@ -78,12 +78,8 @@ def find_modes(series: Series, priors: Priors, ica: bool, tasks: Tasks) -> list[
     solutions = tasks.run("Searching", partial(search, pilot, start.parameters, priors))
     priors = _best(solutions).priors
     if np.any(priors.tolerance):
-        starts = start.parameters, _best(solutions).parameters
-        tries = [
-            tasks.run("Allowing for model error", partial(search, pilot, start, priors))
-            for start in starts
-        ]
-        solutions = [_best(list(pair)) for pair in zip(*tries, strict=True)]
+        task = partial(search_with_tolerance, pilot, _best(solutions).parameters, priors)
+        solutions = tasks.run("Allowing for model error", task)
     if pilot is not series:
         task = partial(search, series, _best(solutions).parameters, priors)
         solutions = tasks.run("Searching all steps", task)
@@ -109,6 +105,7 @@ def search(
     if is_fresh and priors.robust and not np.any(priors.tolerance):
         tolerance = model_error(additive.model)
         if tolerance.any():  # to go on would only add patches
+            tolerance = np.maximum(tolerance, np.median(tolerance))  # lest one channel rule
             return _solution(additive.model, priors._replace(tolerance=tolerance), additive.score)
     for _ in range(MOST_REBUILDS if is_fresh else 0):
         if not additive.rebuild():
@@ -116,9 +113,22 @@ def search(
         finished = False
     finished = finished or additive.ascend(MAX_ROUNDS)
     resolve_twins(additive)
-    if priors.robust:
+    if priors.robust and not np.any(priors.tolerance):  # the allowance does this job already
         additive.shed_noise()
     return _solution(additive.model, priors, additive.score, finished)
+
+
+def search_with_tolerance(
+    series: Series, strict: Parameters, priors: Priors, rng: np.random.Generator, tick: Tick
+) -> Solution:
+    """Real data has many local optima, so climb from no chains, from too many, and from those
+    found under plain Gaussian noise, where no misfit can pass for a spike."""
+    plain_series, plain_priors = series._replace(spike_rate=0.0), priors._replace(robust=False)
+    plain = no_chains(plain_series, plain_priors, ica=False).parameters
+    plain = search(plain_series, plain, plain_priors, rng, tick).parameters
+    empty = no_chains(series, priors, ica=False).parameters
+    plain = plain._replace(noise=plain.noise._replace(squarings=empty.noise.squarings))
+    return _best([search(series, start, priors, rng, tick) for start in (empty, strict, plain)])
 
 
 def sample(
