@@ -1,5 +1,9 @@
 """Sphinx configuration: sphinx-build -W docs docs/_build"""
 
+import re
+
+from docutils.utils import get_source_line
+
 import sklearn_rational
 
 project = "sklearn-rational"
@@ -27,3 +31,19 @@ sphinx_gallery_conf = {
     "abort_on_example_error": True,
     "download_all_examples": False,
 }
+
+
+def escape_fitted_names(app, what, name, obj, options, lines):
+    """Keep the fitted attribute in a shape such as (n_chains_, 2) from being read as a link."""
+    if name.startswith("sklearn_rational"):
+        lines[:] = [re.sub(r"(?<![.`\w])(n_\w+)_(?=[,)])", r"\1\\_", line) for line in lines]
+
+
+def unlink_scikit_learn(app, env, node, text):
+    """Inherited docstrings link to labels in scikit-learn's own manual; show those as text."""
+    return text if "docstring of sklearn." in (get_source_line(node)[0] or "") else None
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", escape_fitted_names, priority=900)
+    app.connect("missing-reference", unlink_scikit_learn)
