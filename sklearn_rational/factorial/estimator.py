@@ -290,13 +290,13 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     def score(self, X: ArrayLike, y: None = None, *, lengths: ArrayLike | None = None) -> float:
         """Return the mean log likelihood a step, in the data's units, the chains summed out.
 
-        Missing cells, and channels that were constant in ``fit``, are left out. The parameters
-        are those of :meth:`fit`.
+        Missing cells, and channels that were constant or copies in ``fit``, are left out. The
+        parameters are those of :meth:`fit`.
         """
         series, units = self._series(X, lengths), self._units
         n_seen = np.count_nonzero(~np.isnan(series.values), axis=1)
         total = run_filter(series, self._parameters).log_likelihood
-        return float(total - n_seen @ np.log(units.scale[units.varying])) / len(series.starts)
+        return float(total - n_seen @ np.log(units.scale[units.used])) / len(series.starts)
 
     def sample(self, n_steps: int = 1, random_state: Seed = None) -> tuple[FloatArray, FloatArray]:
         """Draw a series from the fitted model, without spikes.

@@ -93,13 +93,14 @@ def suspects(model: Additive) -> Iterator[IntArray]:
         yield from np.arange(len(model.weights))[::-1, None]
 
 
-def lack_gap(model: Additive) -> BoolArray:
-    """The chains whose two levels run into each other."""
+def lack_gap(model: Additive, grain: FloatArray | float) -> BoolArray:
+    """The chains whose two levels run into each other, or are only a few counts apart."""
     scaled = model.weights / np.sqrt(model.noise.variance)
     # Each step's place on the line from a chain's off level, at 0, to its on level, at 1.
     place = model.states + scaled @ _standard_errors(model) / (scaled**2).sum(axis=1)[:, None]
     off, between, on = ((np.abs(place - centre) < 0.2).sum(axis=1) for centre in (0, 0.5, 1))
-    return 2 * between >= np.minimum(off, on)
+    is_small = np.abs(model.weights) <= np.maximum(3.5 * grain, np.sqrt(model.noise.variance))
+    return (2 * between >= np.minimum(off, on)) | is_small.all(axis=1)
 
 
 def correlation_gain(model: Additive) -> float:

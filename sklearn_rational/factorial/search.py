@@ -164,7 +164,9 @@ class Search:
         while any(map(self.shed_as_correlation, suspects(self.model))):
             pass
         while (forgetful := lack_memory(self.model)).any():
-            if not (noise := np.flatnonzero(forgetful & lack_gap(self.model))).size:
+            if not (
+                noise := np.flatnonzero(forgetful & lack_gap(self.model, self.priors.grain))
+            ).size:
                 break
             smallest = noise[(self.model.weights[noise] ** 2).sum(axis=1).argmin()]
             trial = self.branch(without(self.model, [smallest]))

@@ -1,6 +1,7 @@
 """A series in standard units, and the priors that follow its scale."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,7 @@ class Priors(NamedTuple):
     noise_scale: float = 1e-3  # ... and this scale
     # (channels,) or 0: the share of the full allowance for model error; see noise_search.
     tolerance: FloatArray | float = 0.0
+    grain: FloatArray | float = 0.0  # (channels,), the size of one count; 0 unless all are whole
 
     @property
     def positive(self) -> bool:
@@ -77,31 +79,32 @@ def unwatched() -> None:
 
 
 class Units(NamedTuple):
-    """The map from the data's units to standard ones. Constant channels are left out."""
+    """The map from the data's units to standard ones, less constant and copied channels."""
 
     centre: FloatArray  # (all channels,)
     scale: FloatArray  # (all channels,), 0 for a constant channel
+    original: IntArray  # (all channels,), the first channel that each is a copy of, or itself
 
     @property
-    def varying(self) -> BoolArray:
-        return self.scale > 0
+    def used(self) -> BoolArray:
+        return (self.scale > 0) & (self.original == np.arange(len(self.scale)))
 
     def standardise(self, X: FloatArray, starts: BoolArray, spike_rate: float) -> Series:
         """Turn (steps, all channels) into a series."""
-        values = np.empty((np.count_nonzero(self.varying), len(X)))
+        values = np.empty((np.count_nonzero(self.used), len(X)))
         for start in range(0, len(X), 4096):  # a transpose by pieces stays in the cache
-            values[:, start : start + 4096] = X[start : start + 4096, self.varying].T
+            values[:, start : start + 4096] = X[start : start + 4096, self.used].T
         with np.errstate(over="ignore"):
-            values -= self.centre[self.varying, None]
-            values /= self.scale[self.varying, None]
+            values -= self.centre[self.used, None]
+            values /= self.scale[self.used, None]
         np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values)
         return Series(values, starts, spike_rate, log_cauchy(values))
 
     def restore(self, standard: FloatArray, power: int = 1) -> FloatArray:
         """Rescale the last axis, with zeros for the constant channels."""
         result = np.zeros((*standard.shape[:-1], len(self.scale)))
-        result[..., self.varying] = standard * self.scale[self.varying] ** power
-        return result
+        result[..., self.used] = standard
+        return result[..., self.original] * self.scale**power
 
 
 def measure_units(X: FloatArray) -> Units:
@@ -114,7 +117,24 @@ def measure_units(X: FloatArray) -> Units:
             # Leaving out the centre itself gives a mostly idle channel the size of its activity.
             deviations = np.abs(seen[seen != centre[d]] - centre[d])
             scale[d] = np.quantile(deviations, 0.75, method="lower") if len(deviations) else 0
-    return Units(centre, scale)
+    return Units(centre, scale, _originals(X, centre, scale))
+
+
+def _originals(X: FloatArray, centre: FloatArray, scale: FloatArray) -> IntArray:
+    """A channel that repeats another, in whatever units, would count the same noise twice."""
+    original, probe = np.arange(len(scale)), np.random.default_rng(0).normal(size=len(X))
+
+    def standard(d: int) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return np.nan_to_num(np.clip((X[:, d] - centre[d]) / scale[d], -1e3, 1e3), nan=2e3)
+
+    varying = np.flatnonzero(scale > 0).tolist()
+    order = sorted(varying, key=lambda d: standard(d) @ probe)
+    for a, b in pairwise(order):  # copies have nearly the same projection, so they are neighbours
+        if np.allclose(standard(a), standard(b), atol=1e-4):
+            copies = np.isin(original, original[[a, b]])
+            original[copies] = original[copies].min()
+    return original
 
 
 def choose_priors(
@@ -124,7 +144,10 @@ def choose_priors(
     sizes = np.abs(np.nan_to_num(series.values))
     rank = max(0, sizes.shape[1] - 4)
     reach = np.partition(sizes, rank, axis=1)[:, rank]
-    zero = -units.centre[units.varying] / units.scale[units.varying]
+    scale = units.scale[units.used]
+    zero = -units.centre[units.used] / scale
+    levels = ((row - z) * s for row, z, s in zip(series.values, zero, scale, strict=True))
+    is_whole = [not (np.abs(level - level.round()) > 1e-6).any() for level in levels]
     return Priors(
         given,
         weight_variance=np.maximum(1, reach / 3) ** 2,
@@ -132,6 +155,7 @@ def choose_priors(
         least_baseline=zero if positive else np.full_like(zero, -np.inf),
         robust=series.spike_rate > 0,
         source_shape=source_shape,
+        grain=np.array(is_whole, bool) * (scale >= 0.5) / np.maximum(scale, 0.5),
     )
 
 

@@ -100,6 +100,19 @@ def test_pure_noise_has_no_chains(likelihood, draw, rng):
     assert np.isfinite(model.score(X))
 
 
+def test_a_copied_channel_counts_once(planted, fitted):
+    X = np.column_stack([planted[0], 1000 * planted[0][:, :2] + 7])
+    model = InfiniteFactorialHMM(random_state=0).fit(X)
+    assert_array_equal(model.transform(X), fitted.transform(planted[0]))
+    assert_allclose(model.components_[:, 4:], 1000 * fitted.components_[:, :2])
+
+
+@pytest.mark.parametrize("rate", [0.3, 2])
+def test_steady_counts_have_no_chains(rate, rng):
+    model = InfiniteFactorialHMM(positive=True, random_state=0)
+    assert model.fit(rng.poisson(rate, (2000, 1))).n_chains_ == 0
+
+
 def test_skewed_or_correlated_noise_has_no_chains(rng):
     assert InfiniteFactorialHMM(random_state=0).fit(rng.lognormal(size=(1500, 2))).n_chains_ == 0
     shared = rng.normal(size=(500, 1)) + 0.5 * rng.normal(size=(500, 3))
