@@ -127,7 +127,7 @@ class Search:
         """Drop idle chains, improve the parameters given the others, and return the score."""
         self.tick()
         counts = model.counts()
-        always = counts.off_off + counts.on_off == 0
+        always = (counts.on_off < 2) & (counts.off_off + counts.on_off < SHORTEST_LONE_RUN)
         idle = always | (counts.off_on < 2) & (counts.off_on + counts.on_on < SHORTEST_LONE_RUN)
         if idle.any():
             model.baseline = model.baseline + always @ model.weights
