@@ -1,6 +1,10 @@
 """What the benchmarks share."""
 
+import os
 import time
+from pathlib import Path
+
+DATA = Path(os.environ.get("SKLEARN_RATIONAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 def seconds(function, clock=time.process_time):

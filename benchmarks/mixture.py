@@ -7,14 +7,13 @@ The tables are scikit-learn's own and the CSV files in `tables` under SKLEARN_RA
 """
 
 import json
-import os
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import DATA
 from sklearn import datasets
 from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.impute import KNNImputer
@@ -23,7 +22,6 @@ from sklearn.mixture import BayesianGaussianMixture
 
 from sklearn_rational import RationalImputer, RationalMixture
 
-DATA = Path(os.environ.get("SKLEARN_RATIONAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MOST_ROWS, HIDDEN = 3000, 0.15
 # Tables whose classes are natural kinds, and not a rule or an outcome.
 KINDS = (

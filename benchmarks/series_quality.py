@@ -8,14 +8,13 @@ series/redd_day1.npz and series/speech.npz in the folder that SKLEARN_RATIONAL_D
 """
 
 import logging
-import os
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import DATA
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import FastICA
@@ -23,7 +22,6 @@ from sklearn.decomposition import FastICA
 from sklearn_rational import InfiniteFactorialHMM
 from sklearn_rational.datasets import make_on_off_sources
 
-DATA = Path(os.environ.get("SKLEARN_RATIONAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SEEDS = range(5)
 SHAPES = [  # steps, channels, chains, noise
     (2000, 10, 5, 0.5),

@@ -5,7 +5,8 @@ dicts. Private classes are written as dicts under a stable name, so they are fre
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,7 +51,17 @@ def _from_plain(value: Any) -> Any:
 
 
 class StorableEstimator(BaseEstimator):
-    """An estimator whose pickle is plain data with a format version."""
+    """An estimator whose state changes all at once, and is pickled as plain, versioned data."""
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Leave the model as it was if the block is refused or interrupted."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def __getstate__(self) -> dict[str, Any]:
         state = {key: _to_plain(value) for key, value in super().__getstate__().items()}

@@ -1,7 +1,6 @@
 """What the categorizer, the mixture and the imputer share: input, state and fitted attributes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -60,16 +59,6 @@ class RationalModel(StorableEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_encoder")
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Leave the model as it was if the block is refused or interrupted."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     def _read(self, X: Any, *, reset: bool) -> Table:
         table = read_table(X)

@@ -183,12 +183,8 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         -------
         self : InfiniteFactorialHMM
         """
-        before = vars(self).copy()
-        try:
+        with self._all_or_nothing():
             self._fit(*check_series(self, X, lengths, reset=True))
-        except BaseException:  # a refused or interrupted call keeps the earlier fit
-            self.__dict__ = before
-            raise
         return self
 
     def transform(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
