@@ -116,8 +116,9 @@ class _Lesson(NamedTuple):
     ) -> None:
         index, sizes, _ = self.terms
         chunk = 1 + CELLS_A_CHUNK // (index.shape[1] * len(self.classes))
+        weights = aligned_zeros(self.classes.shape, np.float32)
         for first in range(start, stop, chunk):
-            steps = (self.order, first, min(first + chunk, stop), rate, np.empty_like(self.classes))
+            steps = (self.order, first, min(first + chunk, stop), rate, weights)
             take_steps(table, squares, self.classes, index, sizes, self.labels, *steps)
             progress.advance(steps[2] - first)
 

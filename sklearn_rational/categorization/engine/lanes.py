@@ -31,7 +31,7 @@ def padded(n: int) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
-    """Zeros that start on a cache line, so that no load of lanes straddles one more."""
+    """Zeros on cache lines of their own, so that lanes load fast and threads do not collide."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.__array_interface__["data"][0] % 64

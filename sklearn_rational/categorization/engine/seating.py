@@ -22,7 +22,7 @@ from sklearn_rational.categorization.engine.clusters import (
     draw,
     weigh,
 )
-from sklearn_rational.categorization.engine.lanes import WIDTH, largest, load
+from sklearn_rational.categorization.engine.lanes import WIDTH, aligned_zeros, largest, load
 from sklearn_rational.categorization.engine.partitions import roomy_copy
 from sklearn_rational.categorization.engine.randomness import uniform
 
@@ -148,7 +148,7 @@ class Seating:
             self.make_room()
             capacity = self.stats.shape[1]
             stop = min(len(self.seats), start + chunk_rows(rows, capacity))
-            arguments = (self.seats, start, stop, greedy, seed, clock, np.empty((2, capacity)))
+            arguments = (self.seats, start, stop, greedy, seed, clock, aligned_zeros((2, capacity)))
             stop, self.n_used, part = _seat(self.stats, self.n_used, prior, rows, *arguments)
             progress.advance(stop - start)
             start, log_mass = stop, log_mass + part

@@ -31,7 +31,8 @@ ROWS_A_MOVE = 20  # what any move costs, in rows of a sweep
 def affordable_moves(sizes: FloatArray) -> int:
     """How many moves cost about a fifth of a sweep. A split costs the size of its cluster."""
     n_rows = sizes.sum()
-    cost = ROWS_A_MOVE + (sizes**3).sum() / n_rows**2
+    out_of_cache = min(1 + n_rows / 100_000, 3)  # members are visited in random order
+    cost = ROWS_A_MOVE + out_of_cache * (sizes**3).sum() / n_rows**2
     return max(1, min(int(0.2 * n_rows / cost), MOST_MOVES))
 
 
@@ -115,7 +116,7 @@ def split_and_merge(
 ) -> None:
     """Make ``n_moves`` moves on a partition whose rows all have a seat."""
     n_rows = len(seating.seats)
-    scratch = aligned_zeros((prior.n_stats, WIDTH)), np.empty((2, WIDTH))
+    scratch = aligned_zeros((prior.n_stats, WIDTH)), aligned_zeros((2, WIDTH))
     lists = np.empty(n_rows, np.int32), np.empty(n_rows, np.int8)
     for move in range(n_moves if n_rows > 1 else 0):
         seating.make_room()
