@@ -1,5 +1,7 @@
 """What every long computation needs: a seed and enough memory."""
 
+import mmap
+
 import numpy as np
 import psutil
 from sklearn.utils import check_random_state
@@ -26,8 +28,8 @@ def require_memory(n_bytes: float, cause: str) -> None:
     try:
         if n_bytes > psutil.virtual_memory().available:
             raise MemoryError
-        np.empty(int(n_bytes), np.uint8)  # touches no page, but meets the process's own cap
-    except MemoryError:
+        mmap.mmap(-1, int(n_bytes)).close()  # touches no page, but meets the process's own cap
+    except (MemoryError, OSError):
         raise ValueError(
             f"{cause} needs about {n_bytes / 2**30:,.1f} GiB of memory, more than is available."
         ) from None

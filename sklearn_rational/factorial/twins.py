@@ -56,6 +56,7 @@ def _evidence(search: Search) -> float:
     model, given = search.model, search.priors.given
     own = model.parameters(given)
     groups = np.array([are_twins(model, weight) for weight in model.weights])
+    groups = groups.reshape(len(groups), len(groups))  # also with no chain left
     counts = prior.Transitions(*(groups @ count for count in model.counts()))
     stay_rate = prior.stay_probability(counts, *given.typical(1, 1)[1:])
     shared = own._replace(on_rate=prior.on_probability(counts), stay_rate=stay_rate)

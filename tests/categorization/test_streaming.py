@@ -99,6 +99,11 @@ def test_a_column_that_turns_numeric_keeps_its_earlier_cells():
     assert stream(auto(), x, y, 100).score(x, y) > 0.95
 
 
+def test_a_provisional_column_may_hold_numbers_beyond_int64():
+    model = auto().fit([[1e16], [2e19]], [0, 1]).partial_fit([[0.0]], [0])
+    assert model.categories_[0].tolist() == [0, 1e16, 2e19]
+
+
 def test_a_well_founded_type_is_kept():
     X, y = coded()
     assert auto().fit(X, y).partial_fit(X + 0.5, y).feature_types_ == ["discrete"] * 6

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
@@ -144,6 +144,7 @@ CALLS = st.lists(
 
 
 @settings(max_examples=80)
+@example(np.array([[0], [1]], np.uint8), 5, {}, [])
 @given(SERIES, st.integers(1, 6), OPTIONS, CALLS)
 @pytest.mark.filterwarnings("error::RuntimeWarning:sklearn_rational")
 def test_any_series_gives_finite_results_or_a_clear_error(X, repeats, options, calls):

@@ -266,7 +266,9 @@ class Encoder:
             if feature.kind == EMPTY and looks_numeric(values):
                 return replace(feature, kind=NUMERIC)
             earlier: list[Any] = list(feature.codes) if feature.provisional else [None]
-            if all(map(is_number, earlier)) and looks_numeric(np.union1d(values, earlier)):
+            if all(map(is_number, earlier)) and looks_numeric(
+                np.union1d(values, np.array(earlier, float))
+            ):
                 return Feature(feature.name, NUMERIC, feature.column)
             if np.isinf(values).any():
                 raise ValueError(f"Column {feature.name!r} contains infinity.")
