@@ -82,11 +82,8 @@ class RationalModel(StorableEstimator):
             features = declare_features(
                 table, names, self.categories, self.numeric_features, self.one_hot
             )
-            self._encoder, self.n_samples_seen_ = (
-                Encoder.declared(names, features, revises=not settings.all_given),
-                0,
-            )
-            self._seed = draw_seed(self.random_state)
+            self._encoder = Encoder.declared(names, features, revises=not settings.all_given)
+            self._seed, self.n_samples_seen_ = draw_seed(self.random_state), 0
         elif settings != self._settings:
             _check_continues(self._settings, settings)
         reading = [self.categories, self.numeric_features, self.one_hot]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sklearn_rational._parameters import is_auto
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.engine.clusters import Prior, make_prior, paper_normal
@@ -45,7 +46,7 @@ class Settings(NamedTuple):
 
 
 def _number(name: str, value: Any, high: float, expected: str) -> float | None:
-    if isinstance(value, str) and value == "auto":
+    if is_auto(value):
         return None
     if not is_number(value) or isinstance(value, bool) or not SMALLEST <= value < high:
         raise ValueError(f"{name} must be 'auto' or {expected}; got {value!r}.")
@@ -63,7 +64,7 @@ def _beta(value: Any) -> float | list[float] | None:
 
 
 def _count(name: str, value: Any, least: int) -> int | None:
-    if value is None or (isinstance(value, str) and value == "auto"):
+    if value is None or is_auto(value):
         return None
     if not isinstance(value, int | Integral) or isinstance(value, bool) or value < least:
         raise ValueError(f"{name} must be 'auto' or an integer of {least} or more; got {value!r}.")

@@ -17,6 +17,7 @@ from scipy.special import expit, logit
 from scipy.stats import qmc
 from sklearn.exceptions import ConvergenceWarning
 
+from sklearn_rational._parameters import is_auto
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import draw_seed
 from sklearn_rational._typing import FloatArray, IntArray, Seed
@@ -94,9 +95,7 @@ def _listed(designs: Any) -> list[Design]:
 
 def _free(parameters: dict[str, Any], designs: list[Design]) -> list[str]:
     """The parameters to fit. With no discrete feature, beta does nothing and is not one."""
-    free = [
-        name for name in BOUNDS if isinstance(parameters[name], str) and parameters[name] == "auto"
-    ]
+    free = [name for name in BOUNDS if is_auto(parameters[name])]
     if "beta" in free and all(f.kind == NUMERIC for d in designs for f in d._encoder.features):
         free.remove("beta")
         parameters["beta"] = 1.0

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from sklearn_rational._parameters import is_auto
 from sklearn_rational._typing import BoolArray, FloatArray
 
 _SHAPE = "X must have shape (n_steps, n_channels)"
@@ -65,7 +66,7 @@ def check_choice(name: str, value: Any, *choices: Any) -> None:
 
 def check_positive(name: str, value: Any, *, auto: bool = False, whole: bool = False) -> Any:
     """Return a positive finite number, or None for "auto" where that is allowed."""
-    if auto and isinstance(value, str) and value == "auto":
+    if auto and is_auto(value):
         return None
     is_number = isinstance(value, int | np.integer if whole else Real) and type(value) is not bool
     if not (is_number and 0 < value < np.inf):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_rational._parameters import is_auto
 from sklearn_rational._storage import record
 from sklearn_rational.categorization.tables.one_hot import find_blocks
 from sklearn_rational.categorization.tables.reading import Table, is_missing, is_number
@@ -104,17 +105,13 @@ def spells_measurements(name: str, values: list[Any]) -> bool:
     return measured
 
 
-def _is_auto(parameter: Any) -> bool:
-    return isinstance(parameter, str) and parameter == "auto"
-
-
 def _listed(parameter: Any) -> bool:
     return isinstance(parameter, Iterable) and not isinstance(parameter, str | dict | set)
 
 
 def _numeric_mask(numeric_features: Any, names: list[str]) -> np.ndarray:
     mask = np.zeros(len(names), bool)
-    if _is_auto(numeric_features) or numeric_features is None or numeric_features is False:
+    if is_auto(numeric_features) or numeric_features is None or numeric_features is False:
         return mask
     chosen = list(numeric_features) if _listed(numeric_features) else [None]
     if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
@@ -136,7 +133,7 @@ def _numeric_mask(numeric_features: Any, names: list[str]) -> np.ndarray:
 
 def _widths(one_hot: Any, categories: Any, table: Table, numeric: np.ndarray) -> list[int]:
     n_columns = table.shape[1]
-    if _is_auto(one_hot):
+    if is_auto(one_hot):
         one_list_a_column = _listed(categories) and len(categories) == n_columns
         return [1] * n_columns if one_list_a_column else find_blocks(table, ~numeric)
     if one_hot is False:
@@ -185,13 +182,13 @@ def declare_features(
     """The features as far as the parameters and the one-hot blocks settle them."""
     numeric = _numeric_mask(numeric_features, names)
     widths = _widths(one_hot, categories, table, numeric)
-    if _is_auto(categories):
+    if is_auto(categories):
         categories = [None] * len(widths)
     elif not _listed(categories) or len(categories) != len(widths):
         raise ValueError(
             f"categories must be 'auto' or hold one list for each of the {len(widths)} features."
         )
-    undeclared = EMPTY if _is_auto(numeric_features) else DISCRETE
+    undeclared = EMPTY if is_auto(numeric_features) else DISCRETE
     features, column = [], 0
     for width, values in zip(widths, categories, strict=True):
         if width > 1 and numeric[column : column + width].any():
