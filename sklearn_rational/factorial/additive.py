@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.factorial.chains import Chains
+from sklearn_rational.factorial.chains import Chains, Parameters
 from sklearn_rational.factorial.noise import Noise, Weighing, block_likelihood, reestimate, weigh
 from sklearn_rational.factorial.recursions import Block, best_path, draw_path, joint_states
 from sklearn_rational.factorial.regression import regress
@@ -82,7 +82,7 @@ class Additive(Chains):
             levels,
             current,
         )
-        return Block(likelihood, matrices, self.series.starts, len(values))
+        return Block(likelihood, matrices, self.series.starts)
 
     def decode(self, chains: IntArray, matrices: FloatArray) -> int:
         """Give these chains their best joint path; return the number of steps that changed."""
@@ -110,17 +110,21 @@ class Additive(Chains):
         gain = self._draw_gain(precision, rng) if noise.load_noise.any() else None
 
         variance, least = priors.weight_variance, priors.least(len(self.weights))
-        errors = np.subtract(values, self.baseline[:, None], out=scratch)
-        targets, trust = (
-            (errors, precision) if gain is None else (errors / gain, precision * gain**2)
-        )
-        posterior = regress(self.states, targets, trust, ordinary, variance, least[:-1])
-        self.set_weights(posterior.draw(self.weights, rng))
-
-        np.subtract(values, self.load if gain is None else gain * self.load, out=errors)
         always = np.ones((1, len(ordinary)), bool)
-        posterior = regress(always, errors, precision, ordinary, variance, least[-1:])
-        self.baseline = posterior.draw(self.baseline[None], rng)[0]
+        if gain is None:
+            design = np.vstack([self.states, always])
+            posterior = regress(design, values, precision, ordinary, variance, least)
+            drawn = posterior.draw(np.vstack([self.weights, self.baseline]), rng)
+            self.baseline = drawn[-1]
+            self.set_weights(drawn[:-1])
+            errors = np.subtract(values, self.load, out=scratch)
+        else:
+            targets, trust = (values - self.baseline[:, None]) / gain, precision * gain**2
+            posterior = regress(self.states, targets, trust, ordinary, variance, least[:-1])
+            self.set_weights(posterior.draw(self.weights, rng))
+            errors = np.subtract(values, gain * self.load, out=scratch)
+            posterior = regress(always, errors, precision, ordinary, variance, least[-1:])
+            self.baseline = posterior.draw(self.baseline[None], rng)[0]
 
         errors -= self.baseline[:, None]
         squares = np.fmax(np.square(errors, out=errors), 0, out=errors)  # fmax turns NaN into 0
@@ -168,3 +172,20 @@ class Additive(Chains):
             variance=np.maximum(noise.variance, (priors.tolerance * LEAST_NOISE) ** 2),
             load_noise=np.maximum(noise.load_noise, (priors.tolerance * LEAST_LOAD_NOISE) ** 2),
         )
+
+
+def whole_block(
+    series: Series, parameters: Parameters, log_scale: FloatArray | None = None
+) -> Block:
+    """The inference problem of all the chains at once; see ``block_likelihood``."""
+    weights, baseline, noise = parameters[:3]
+    levels, odds = joint_states(len(weights)).T @ weights, series.spike_odds
+
+    def likelihood(start: int, stop: int) -> FloatArray:
+        values, none = series.values[:, start:stop].copy(), np.zeros(stop - start, np.intp)
+        return block_likelihood(
+            values, odds[start:stop], baseline, np.zeros_like(values), noise, levels, none,
+            0, stop - start, None if log_scale is None else log_scale[start:stop],
+        )  # fmt: skip
+
+    return Block(likelihood, parameters.matrices, series.starts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray
-from sklearn_rational.factorial.recursions import Block, best_path, transition_matrices
+from sklearn_rational.factorial.recursions import chain_path, transition_matrices
 
 N_JUMPS = 100  # of the largest, and as many again at random
 N_DIRECTIONS = 40
@@ -131,7 +131,7 @@ class Separator:
         switch_cost = float(weight @ push) / 2
         damping = max(1, abs(switch_cost) / 30)  # keeps the odds within floating-point range
         matrices[0, 0, [0, 1], [1, 0]] *= np.exp(-switch_cost / damping)
-        return best_path(Block.from_log_odds(log_odds / damping, matrices, self.starts)) == 1
+        return chain_path(log_odds / damping, matrices, self.starts)
 
 
 def _autoregression(same: FloatArray, lagged: FloatArray) -> tuple[FloatArray, FloatArray]:

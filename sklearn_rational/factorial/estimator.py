@@ -16,7 +16,7 @@ from sklearn_rational._storage import StorableEstimator, record
 from sklearn_rational._typing import BoolArray, FloatArray, Seed
 from sklearn_rational.factorial import prior, runs, smoothing
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.filtering import WIDTH, FilterState, run_filter
+from sklearn_rational.factorial.filtering import FilterState, is_state_of, run_filter
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.series import (
     SPIKE_RATE,
@@ -231,8 +231,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         """
         series = self._series(X, None)
         if state is not None:
-            shape = np.shape(state.states) if isinstance(state, FilterState) else ()
-            if shape[1:] != (self.n_chains_,) or not 0 < shape[0] <= min(WIDTH, 2**self.n_chains_):
+            if not is_state_of(state, self._parameters):
                 raise ValueError("state must come from an earlier call of this model's filter.")
             series.starts[0] = False
         filtered = run_filter(series, self._parameters, state)
@@ -412,7 +411,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
             return on if proba else on > 0.5
         if proba:
             return smoothing.additive_probabilities(series, parameters)
-        return smoothing.decode(series, parameters).states
+        return smoothing.best_states(series, parameters)
 
     def _columns(self, chains: np.ndarray) -> FloatArray:
         columns = np.zeros((chains.shape[1], self._n_features_out))

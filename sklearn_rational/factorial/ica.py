@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.chains import Chains
 from sklearn_rational.factorial.noise import Noise
-from sklearn_rational.factorial.recursions import Block, draw_path
+from sklearn_rational.factorial.recursions import chain_path
 from sklearn_rational.factorial.regression import regress
 from sklearn_rational.factorial.series import Priors, Series
 from sklearn_rational.factorial.sources import MEAN_VARIANCE, draw_variances, integrate
@@ -69,7 +69,7 @@ class ICA(Chains):
         top = np.maximum(log_on.max(axis=0), self.odds)
         running = np.cumsum(np.exp(log_on - top) + np.exp(self.odds - top), axis=0)
         log_odds = top + np.log(running[-1] / N_CANDIDATES) - np.logaddexp(log_off, self.odds)
-        path = draw_path(Block.from_log_odds(log_odds, matrices, self.series.starts), rng)
+        path = chain_path(log_odds, matrices, self.series.starts, rng)
         chosen = (running < rng.random(len(path)) * running[-1]).sum(axis=0)
         return path * candidates[chosen, np.arange(len(path))]
 

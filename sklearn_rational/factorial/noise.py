@@ -12,18 +12,18 @@ vectorises. At n = 26 the density is the Gaussian one to within rounding.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import poch
 
-from sklearn_rational._compile import kernel
+from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.factorial.recursions import LEAST_LIKELIHOOD
 
 GAUSSIAN = 26
-TILE = 248  # steps; stays in the cache, and is no power of two so that rows do not collide in it
-RESCALE_EVERY = 8  # channels
+TILE = 224  # steps; stays in the cache, and is no power of two so that rows do not collide in it
+GROUP, RESCALE_EVERY = 4, 8  # channels
 
 
 class Noise(NamedTuple):
@@ -156,25 +156,43 @@ def block_likelihood(
     current: IntArray,
     start: int,
     stop: int,
+    log_scale: FloatArray | None = None,
 ) -> FloatArray:
     """The relative likelihood of each joint state of a block, at steps ``start`` to ``stop``.
 
     ``levels`` (states, channels) is the block's load in each state, and ``current`` the state
-    that ``load`` includes at each step.
+    that ``load`` includes at each step. ``log_scale`` receives the log of what was divided out.
     """
     likelihood = np.empty((len(levels), stop - start))
-    others, gap, row, least, log_best = np.empty((5, TILE))
-    _block_likelihood(
-        values, odds, baseline, load, *noise, noise.log_peak, levels, current, start,
-        np.empty((len(levels), TILE)), others, gap, row, least, log_best, likelihood,
+    log_best = np.zeros(stop - start)
+    least = np.empty((-(-len(values) // RESCALE_EVERY), stop - start))
+    _block_costs(
+        values, baseline, load, *noise, noise.log_peak, levels, current, start,
+        np.empty((GROUP, TILE)), np.empty((len(levels), GROUP)), *np.empty((2, TILE)),
+        likelihood, least, log_best,
     )  # fmt: skip
+    log_best -= 2.0**noise.squarings * np.log(least, out=least).sum(axis=0)
+    spike = 1 / (1 + np.exp(np.minimum(log_best - odds[start:stop], 600)))  # given the best state
+    if log_scale is not None:
+        np.logaddexp(log_best, odds[start:stop], out=log_scale)
+    _costs_to_likelihood(noise.squarings, spike, likelihood)
     return likelihood
 
 
+# With exact rounding, a step's likelihood does not depend on where in a batch it falls.
 @kernel
-def _block_likelihood(
+def _block_costs(*arguments: Any) -> None:
+    _exact_costs(*arguments)
+
+
+@kernel
+def _costs_to_likelihood(*arguments: Any) -> None:
+    _exact_likelihood(*arguments)
+
+
+@inlined
+def _exact_costs(
     values: FloatArray,
-    odds: FloatArray,
     baseline: FloatArray,
     load: FloatArray,
     variance: FloatArray,
@@ -184,69 +202,85 @@ def _block_likelihood(
     levels: FloatArray,
     current: IntArray,
     start: int,
-    cost: FloatArray,
+    gaps: FloatArray,
+    shifts: FloatArray,
     others: FloatArray,
-    gap: FloatArray,
     row: FloatArray,
+    cost: FloatArray,
     least: FloatArray,
-    log_best: FloatArray,
-    likelihood: FloatArray,
+    log_peaks: FloatArray,
 ) -> None:
-    n_states, n_steps = likelihood.shape
-    power = 1.0 * (1 << squarings)
-    dof = 2 * power - 1
-    smallest = math.exp(math.log(LEAST_LIKELIHOOD) / power)
+    """Each state's product over the channels, with its ``least`` taken out every few channels."""
+    (n_states, n_steps), n_channels = cost.shape, len(values)
+    dof = 2.0 * (1 << squarings) - 1
     for tile in range(0, n_steps, TILE):
         n = np.uintp(TILE if tile + TILE < n_steps else n_steps - tile)
-        first, first_out = np.uintp(start + tile), np.uintp(tile)
-        for i in range(n):
-            log_best[i] = 0.0
+        first, out = np.uintp(start + tile), np.uintp(tile)
         for s in range(n_states):
             for i in range(n):
-                cost[s, i] = 1.0
-        for d in range(len(values)):
+                cost[s, out + i] = 1.0
+        n_waiting = 0  # channels in ``gaps``; a whole group is multiplied in at once
+        for d in range(n_channels):
             base, floor, growth, peak = baseline[d], variance[d], load_noise[d], log_peak[d]
+            unit = 1 / math.sqrt(dof * floor)
             for i in range(n):
                 others[i] = levels[np.uintp(current[first + i]), d]
             for i in range(n):
                 others[i] = load[d, first + i] - others[i]
-                gap[i] = values[d, first + i] - base - others[i]
-                log_best[i] += peak if gap[i] == gap[i] else 0.0
+                gaps[n_waiting, i] = (values[d, first + i] - base - others[i]) * unit
+                log_peaks[out + i] += peak if values[d, first + i] == values[d, first + i] else 0.0
             for s in range(n_states):
                 level = levels[s, d]
+                shifts[s, n_waiting] = shift = level * unit
                 if growth == 0:
-                    for i in range(n):
-                        z = (gap[i] - level) * (gap[i] - level) / (dof * floor)
-                        cost[s, i] *= 1 + z if z == z else 1.0
                     continue
                 for i in range(n):
-                    width = floor + growth * (others[i] + level) * (others[i] + level)
-                    z = (gap[i] - level) * (gap[i] - level) / (dof * width)
-                    cost[s, i] *= 1 + z if z == z else 1.0
-                    row[i] = width / floor if z == z else 1.0
+                    width = 1 + growth / floor * (others[i] + level) * (others[i] + level)
+                    z = (gaps[n_waiting, i] - shift) * (gaps[n_waiting, i] - shift) / width
+                    cost[s, out + i] *= 1 + z if z == z else 1.0
+                    row[i] = width if z == z else 1.0
                 for _ in range(squarings + 1):  # the squarings turn this root into a square root
                     for i in range(n):
                         row[i] = math.sqrt(row[i])
                 for i in range(n):
-                    cost[s, i] *= row[i]
-            if (d + 1) % RESCALE_EVERY == 0 or d + 1 == len(values):
+                    cost[s, out + i] *= row[i]
+            n_waiting += growth == 0
+            rescales = (d + 1) % RESCALE_EVERY == 0 or d + 1 == n_channels
+            if n_waiting == GROUP or (rescales and n_waiting):
+                for j in range(n_waiting, GROUP):
+                    for i in range(n):
+                        gaps[j, i] = math.nan
+                for s in range(n_states):
+                    four = shifts[s, 0], shifts[s, 1], shifts[s, 2], shifts[s, 3]
+                    for i in range(n):
+                        product = cost[s, out + i]
+                        for j in range(GROUP):
+                            term = 1 + (gaps[j, i] - four[j]) * (gaps[j, i] - four[j])
+                            product *= term if term > 1 else 1.0  # 1 for a missing cell
+                        cost[s, out + i] = product
+                n_waiting = 0
+            if rescales:
                 for i in range(n):
-                    least[i] = cost[0, i]
+                    row[i] = cost[0, out + i]
+                for s in range(1, n_states):
+                    for i in range(n):
+                        row[i] = cost[s, out + i] if cost[s, out + i] < row[i] else row[i]
+                for i in range(n):
+                    least[d // RESCALE_EVERY, out + i], row[i] = row[i], 1 / row[i]
                 for s in range(n_states):
                     for i in range(n):
-                        least[i] = cost[s, i] if cost[s, i] < least[i] else least[i]
-                for s in range(n_states):
-                    for i in range(n):
-                        cost[s, i] /= least[i]
-                for i in range(n):
-                    log_best[i] -= power * math.log(least[i])
-        for i in range(n):
-            gap[i] = 1 / (1 + math.exp(log_best[i] - odds[first + i]))  # P(spike | best state)
-        for s in range(n_states):
-            for i in range(n):
-                row[i] = 1 / cost[s, i] if cost[s, i] * smallest < 1 else smallest
-            for _ in range(squarings):
-                for i in range(n):
-                    row[i] *= row[i]
-            for i in range(n):
-                likelihood[s, first_out + i] = gap[i] + (1 - gap[i]) * row[i]
+                        cost[s, out + i] *= row[i]
+
+
+@inlined
+def _exact_likelihood(squarings: int, spike: FloatArray, cost: FloatArray) -> None:
+    smallest = math.exp(math.log(LEAST_LIKELIHOOD) / (1 << squarings))
+    for s in range(len(cost)):
+        for t in range(len(spike)):
+            cost[s, t] = 1 / cost[s, t] if cost[s, t] * smallest < 1 else smallest
+        for _ in range(squarings // 2):
+            for t in range(len(spike)):
+                cost[s, t] = (cost[s, t] * cost[s, t]) * (cost[s, t] * cost[s, t])
+        for t in range(len(spike)):
+            ordinary = cost[s, t] * cost[s, t] if squarings % 2 else cost[s, t]
+            cost[s, t] = spike[t] + (1 - spike[t]) * ordinary

@@ -3,12 +3,13 @@
 A joint state is a number whose bits are the chains, the first chain being the highest bit. The
 chains move independently, so a step applies one 2 x 2 matrix at a time and costs k 2^k, not 4^k.
 
-Long series are worked in chunks, which returns to Python often enough for Ctrl-C. Past a limit on
-memory, the forward pass keeps only the message that enters a chunk, and the backward pass filters
-that chunk again. The result is exact either way.
+Long series are worked in chunks, which returns to Python often enough for Ctrl-C. The best path is
+traced back as soon as a step leaves no doubt. Past a limit on memory, the forward pass keeps only
+the message that enters a chunk, and the backward pass filters that chunk again. All this is exact.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ import numpy as np
 from sklearn_rational._compile import kernel
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 
-CHUNK_CELLS = 500_000
+CHUNK_CELLS = 32_000  # a chunk's arrays stay in the cache
 KEPT_CELLS = 40_000_000
+MOST_EXACT = 8  # chains that a fitted model treats as one block
 RAREST = 1e-12  # no transition is impossible, so a message never vanishes
 LEAST_LIKELIHOOD = 1e-150
 
@@ -29,19 +31,6 @@ class Block(NamedTuple):
     likelihood: Callable[[int, int], FloatArray]
     matrices: FloatArray  # from transition_matrices
     starts: BoolArray  # (steps,), True where a series begins
-    effort: int = 1  # of one likelihood, in channels
-
-    @classmethod
-    def from_log_odds(
-        cls, log_odds: FloatArray, matrices: FloatArray, starts: BoolArray
-    ) -> "Block":
-        """One chain, given log p(values | on) - log p(values | off) at each step."""
-
-        def likelihood(start: int, stop: int) -> FloatArray:
-            both = np.array([-log_odds[start:stop], log_odds[start:stop]])
-            return np.exp(np.clip(both, np.log(LEAST_LIKELIHOOD), 0))
-
-        return cls(likelihood, matrices, starts)
 
 
 def transition_matrices(
@@ -58,6 +47,7 @@ def transition_matrices(
     return np.maximum(matrices, RAREST)
 
 
+@cache
 def joint_states(n_chains: int) -> BoolArray:
     """The chains' states in every joint state, as (chains, 2^chains)."""
     return (np.arange(2**n_chains) >> np.arange(n_chains)[::-1, None]) & 1 == 1
@@ -82,14 +72,45 @@ def on_probabilities(block: Block) -> FloatArray:
     ends = np.append(block.starts[1:], True)
     for chunk, filtered in _chunks_backwards(block, maximise=False):
         likelihood = block.likelihood(chunk.start, chunk.stop)
-        later = _filter(likelihood[:, ::-1].copy(), ends[chunk][::-1].copy(), transposed, message)
+        backwards = likelihood[:, ::-1].copy(), ends[chunk][::-1].copy()
+        later, _ = forward(*backwards, transposed, message)
         message = later[-1]
         joint = filtered / likelihood.T * later[::-1]
         result[:, chunk] = bits @ joint.T / joint.sum(axis=1)
     return np.minimum(result, 1.0)
 
 
+def chain_path(
+    log_odds: FloatArray,
+    matrices: FloatArray,
+    starts: BoolArray,
+    rng: np.random.Generator | None = None,
+) -> BoolArray:
+    """One chain's best path or, with ``rng``, a draw, from log p(step | on) / p(step | off)."""
+    limit = -np.log(LEAST_LIKELIHOOD)
+    odds = np.minimum(np.maximum(log_odds, -limit), limit)
+    return _single(np.exp(odds, out=odds), matrices, starts, _uniforms(starts, rng))
+
+
+def _uniforms(starts: BoolArray, rng: np.random.Generator | None) -> FloatArray:
+    return np.empty(0) if rng is None else rng.random(len(starts))
+
+
+def _single(
+    odds: FloatArray, matrices: FloatArray, starts: BoolArray, uniforms: FloatArray
+) -> BoolArray:
+    path = np.empty(len(starts), bool)
+    _two_states(odds, starts, matrices, uniforms, path)
+    return path
+
+
 def _path(block: Block, uniforms: FloatArray) -> IntArray:
+    if block.matrices.shape[1] == 1:
+        odds = np.empty(len(block.starts))
+        for chunk in chunks(block):
+            off, on = block.likelihood(chunk.start, chunk.stop)
+            np.divide(on, off, out=odds[chunk])
+        return _single(odds, block.matrices, block.starts, uniforms).astype(np.intp)
     path = np.zeros(len(block.starts) + 1, np.intp)
     ends = np.append(block.starts[1:], True)
     for chunk, filtered in _chunks_backwards(block, maximise=not len(uniforms)):
@@ -99,36 +120,53 @@ def _path(block: Block, uniforms: FloatArray) -> IntArray:
     return path[:-1]
 
 
-def _chunks_backwards(block: Block, maximise: bool) -> Iterator[tuple[slice, FloatArray]]:
-    """Yield each chunk, last first, with its filtered distributions."""
+def chunks(block: Block) -> Iterator[slice]:
+    """Consecutive ranges of steps that cover the series."""
     n_states, n_steps = 2 ** block.matrices.shape[1], len(block.starts)
-    size = max(1, CHUNK_CELLS // (n_states * (1 + block.effort // 256)))
+    size = max(1, CHUNK_CELLS // n_states)
+    return (slice(start, min(start + size, n_steps)) for start in range(0, n_steps, size))
+
+
+def _chunks_backwards(block: Block, maximise: bool) -> Iterator[tuple[slice, FloatArray]]:
+    """Yield each chunk with its filtered distributions, after the later ones that bear on it."""
+    n_states = 2 ** block.matrices.shape[1]
 
     def run(chunk: slice, message: FloatArray) -> FloatArray:
         likelihood = block.likelihood(chunk.start, chunk.stop)
-        return _filter(likelihood, block.starts[chunk], block.matrices, message, maximise)
+        return forward(likelihood, block.starts[chunk], block.matrices, message, maximise)[0]
 
     message: FloatArray = np.ones(n_states)
-    visited = []
-    for start in range(0, n_steps, size):
-        chunk = slice(start, min(start + size, n_steps))
+    waiting: list[tuple[slice, FloatArray, FloatArray | None]] = []
+    for chunk in chunks(block):
         filtered = run(chunk, message)
-        visited.append((chunk, message, filtered if start * n_states < KEPT_CELLS else None))
+        is_kept = len(waiting) * CHUNK_CELLS < KEPT_CELLS
+        waiting.append((chunk, message, filtered if is_kept else None))
         message = filtered[-1].copy()
-    for chunk, message, kept in reversed(visited):
-        yield chunk, run(chunk, message) if kept is None else kept
+        is_last = chunk.stop == len(block.starts)
+        if is_last or (maximise and len(waiting) > 2 and _is_decided(message, block.matrices[0])):
+            while waiting:
+                done, entering, kept = waiting.pop()
+                yield done, run(done, entering) if kept is None else kept
 
 
-def _filter(
+def _is_decided(message: FloatArray, matrices: FloatArray) -> bool:
+    """Whether the best path passes through the leading state whatever follows."""
+    leader, bits = message.argmax(), joint_states(len(matrices))
+    catch_up = np.log(matrices / matrices[:, ::-1]).max(axis=(1, 2)) @ (bits ^ bits[:, [leader]])
+    return np.count_nonzero(message * np.exp(catch_up) >= message[leader]) == 1
+
+
+def forward(
     likelihood: FloatArray,
     starts: BoolArray,
     matrices: FloatArray,
     message: FloatArray,
     maximise: bool = False,
-) -> FloatArray:
-    filtered = np.empty(likelihood.shape[::-1])
-    _forward(likelihood, starts, matrices, maximise, message.copy(), message.copy(), filtered)
-    return filtered
+) -> tuple[FloatArray, FloatArray]:
+    """The filtered distributions, as (steps, 2^k), and what each was divided by."""
+    filtered, totals = np.empty(likelihood.shape[::-1]), np.empty(len(starts))
+    _forward(likelihood, starts, matrices, maximise, np.array([message, message]), filtered, totals)
+    return filtered, totals
 
 
 @kernel
@@ -137,34 +175,34 @@ def _forward(
     starts: BoolArray,
     matrices: FloatArray,
     maximise: bool,
-    message: FloatArray,
-    spare: FloatArray,
+    messages: FloatArray,
     filtered: FloatArray,
+    totals: FloatArray,
 ) -> None:
     """filtered[t] ∝ likelihood[t] * Σ (or max) over s of P(· | s) filtered[t - 1, s]."""
-    n_states = len(message)
+    n_chains, n_states = matrices.shape[1], messages.shape[1]
     half = np.uintp(n_states // 2)  # unsigned indices cannot wrap around, so the loops vectorise
-    one, two = np.uintp(1), np.uintp(2)
+    zero, one, two = np.uintp(0), np.uintp(1), np.uintp(2)
     for t in range(len(starts)):
-        kind = 1 if starts[t] else 0
-        for m in range(matrices.shape[1]):
+        kind, old = 1 if starts[t] else 0, zero
+        for m in range(n_chains):
             off_off, off_on = matrices[kind, m, 0, 0], matrices[kind, m, 0, 1]
             on_off, on_on = matrices[kind, m, 1, 0], matrices[kind, m, 1, 1]
             # Move the highest bit and make it the lowest; k such turns restore the order.
+            new = one - old
             for i in range(half):
-                off, on = message[i], message[i + half]
+                off, on = messages[old, i], messages[old, i + half]
                 a, b, c, d = off * off_off, on * on_off, off * off_on, on * on_on
-                spare[two * i] = (a if a > b else b) if maximise else a + b
-                spare[two * i + one] = (c if c > d else d) if maximise else c + d
-            for s in range(n_states):
-                message[s] = spare[s]
+                messages[new, two * i] = (a if a > b else b) if maximise else a + b
+                messages[new, two * i + one] = (c if c > d else d) if maximise else c + d
+            old = new
         total = 0.0
         for s in range(n_states):
-            message[s] *= likelihood[s, t]
-            total += message[s]
+            filtered[t, s] = messages[old, s] * likelihood[s, t]
+            total += filtered[t, s]
+        totals[t] = total
         for s in range(n_states):
-            message[s] /= total
-            filtered[t, s] = message[s]
+            messages[0, s] = filtered[t, s] = filtered[t, s] / total
 
 
 @kernel
@@ -201,3 +239,25 @@ def _backward(
                 if filtered[t, s] * column[s] > total:
                     choice, total = s, filtered[t, s] * column[s]
         path[t] = choice
+
+
+@kernel
+def _two_states(
+    odds: FloatArray, starts: BoolArray, matrices: FloatArray, uniforms: FloatArray, path: BoolArray
+) -> None:
+    """Both passes for one chain, whose message is a single number. Overwrites ``odds``."""
+    maximise, belief = len(uniforms) == 0, 1.0
+    off_off, off_on = matrices[0, 0, 0, 0], matrices[0, 0, 0, 1]
+    on_off, on_on = matrices[0, 0, 1, 0], matrices[0, 0, 1, 1]
+    for t in range(len(odds)):
+        from_on, to_off = belief * on_on, belief * on_off
+        on = (off_on if off_on > from_on else from_on) if maximise else off_on + from_on
+        off = (off_off if off_off > to_off else to_off) if maximise else off_off + to_off
+        if starts[t]:
+            off, on = matrices[1, 0, 0, 0], matrices[1, 0, 0, 1]
+        odds[t] = belief = odds[t] * (on / off)
+    if_on, if_off, pull = on_on / off_on, on_off / off_off, 1.0
+    for t in range(len(odds) - 1, -1, -1):
+        u = 0.5 if maximise else uniforms[t]
+        path[t] = odds[t] * (1 - u) * pull > u
+        pull = 1.0 if starts[t] else if_on if path[t] else if_off

@@ -1,6 +1,6 @@
 """A series in standard units, and the priors that follow its scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from sklearn_rational.factorial.prior import Given
 
 SPIKE_RATE = 1e-3
 SPIKE_SCALE = 4.0  # in standard units
+PIECE_CELLS = 30_000
 LARGEST_VALUE = 1e9  # in standard units; keeps products over channels finite
 
 
@@ -91,14 +92,16 @@ class Units(NamedTuple):
 
     def standardise(self, X: FloatArray, starts: BoolArray, spike_rate: float) -> Series:
         """Turn (steps, all channels) into a series."""
-        values = np.empty((np.count_nonzero(self.used), len(X)))
-        for start in range(0, len(X), 4096):  # a transpose by pieces stays in the cache
-            values[:, start : start + 4096] = X[start : start + 4096, self.used].T
-        with np.errstate(over="ignore"):
-            values -= self.centre[self.used, None]
-            values /= self.scale[self.used, None]
-        np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values)
-        return Series(values, starts, spike_rate, log_cauchy(values))
+        used = self.used
+        centre, scale = self.centre[used, None], self.scale[used, None]
+        values, log_spike = np.empty((len(centre), len(X))), np.empty(len(X))
+        for steps in pieces(*X.shape):
+            with np.errstate(over="ignore"):
+                piece = np.subtract(X[steps, used].T, centre, order="C")
+                piece /= scale
+            values[:, steps] = np.clip(piece, -LARGEST_VALUE, LARGEST_VALUE, out=piece)
+            log_spike[steps] = log_cauchy(piece)
+        return Series(values, starts, spike_rate, log_spike)
 
     def restore(self, standard: FloatArray, power: int = 1) -> FloatArray:
         """Rescale the last axis, with zeros for the constant channels."""
@@ -107,16 +110,23 @@ class Units(NamedTuple):
         return result[..., self.original] * self.scale**power
 
 
+def pieces(n_steps: int, n_channels: int) -> Iterator[slice]:
+    """Consecutive ranges of steps whose cells fit in the cache."""
+    size = max(64, PIECE_CELLS // max(1, n_channels))
+    return (slice(start, start + size) for start in range(0, n_steps, size))
+
+
 def measure_units(X: FloatArray) -> Units:
     """Centre on the median, and scale by a spread that a few spikes cannot move."""
     centre, scale = np.zeros((2, X.shape[1]))
     for d, channel in enumerate(X.T):
         seen = channel[~np.isnan(channel)]
         if len(seen):
-            centre[d] = np.median(seen)
+            ordered, n = np.sort(seen), len(seen)
+            centre[d] = (ordered[(n - 1) // 2] + ordered[n // 2]) / 2
             # Leaving out the centre itself gives a mostly idle channel the size of its activity.
-            deviations = np.abs(seen[seen != centre[d]] - centre[d])
-            scale[d] = np.quantile(deviations, 0.75, method="lower") if len(deviations) else 0
+            deviations = np.sort(np.abs(seen[seen != centre[d]] - centre[d]))
+            scale[d] = deviations[3 * (len(deviations) - 1) // 4] if len(deviations) else 0
     return Units(centre, scale, _originals(X, centre, scale))
 
 
@@ -125,13 +135,13 @@ def _originals(X: FloatArray, centre: FloatArray, scale: FloatArray) -> IntArray
     original, probe = np.arange(len(scale)), np.random.default_rng(0).normal(size=len(X))
 
     def standard(d: int) -> FloatArray:
-        with np.errstate(over="ignore"):
-            return np.nan_to_num(np.clip((X[:, d] - centre[d]) / scale[d], -1e3, 1e3), nan=2e3)
+        with np.errstate(over="ignore"):  # fmin turns NaN into the upper bound
+            return np.fmin(np.maximum((X[:, d] - centre[d]) / scale[d], -1e3), 1e3)
 
-    varying = np.flatnonzero(scale > 0).tolist()
-    order = sorted(varying, key=lambda d: standard(d) @ probe)
-    for a, b in pairwise(order):  # copies have nearly the same projection, so they are neighbours
-        if np.allclose(standard(a), standard(b), atol=1e-4):
+    places = sorted((standard(d) @ probe, d) for d in np.flatnonzero(scale > 0).tolist())
+    for (first, a), (second, b) in pairwise(places):  # copies have nearly the same projection
+        is_near = second - first < 1e-3 * np.sqrt(len(X)) + 1e-4 * abs(first)
+        if is_near and np.allclose(standard(a), standard(b), atol=1e-4):
             copies = np.isin(original, original[[a, b]])
             original[copies] = original[copies].min()
     return original
@@ -161,10 +171,10 @@ def choose_priors(
 
 def log_cauchy(values: FloatArray) -> FloatArray:
     """The multivariate Cauchy log density of the cells seen at each step."""
-    n_seen, squares = np.zeros(values.shape[1], int), np.zeros(values.shape[1])
-    for channel in values:
-        n_seen += ~np.isnan(channel)
-        squares += np.fmax(channel**2, 0)  # fmax turns NaN into 0
+    n_seen = len(values) - np.isnan(values).sum(axis=0)
+    squares = np.zeros(values.shape[1])
+    for channel in np.fmax(values**2, 0):  # fmax turns NaN into 0
+        squares += channel
     counts = np.arange(len(values) + 1)
     log_peak = (
         gammaln((1 + counts) / 2) - (1 + counts) / 2 * np.log(np.pi) - counts * np.log(SPIKE_SCALE)

@@ -12,8 +12,8 @@ from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.filtering import run_filter
 from sklearn_rational.factorial.moves import are_twins, entangled, without
+from sklearn_rational.factorial.recursions import MOST_EXACT
 from sklearn_rational.factorial.search import Search
-from sklearn_rational.factorial.smoothing import MOST_EXACT
 
 
 def resolve_twins(search: Search) -> None:

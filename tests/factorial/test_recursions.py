@@ -55,7 +55,9 @@ def test_smoothing_matches_enumeration(tiny, chunk_cells, monkeypatch):
     assert_allclose(smoothing.additive_probabilities(series, parameters), expected, atol=1e-6)
 
 
-def test_filter_matches_enumeration(tiny):
+@pytest.mark.parametrize("most_exact", [0, 8], ids=["beam", "all states"])
+def test_filter_matches_enumeration(tiny, most_exact, monkeypatch):
+    monkeypatch.setattr(filtering, "MOST_EXACT", most_exact)
     series, parameters, _, joint = tiny
     filtered = filtering.run_filter(series, parameters)
     assert filtered.log_likelihood == pytest.approx(np.log(joint.sum()), abs=1e-5)
@@ -79,6 +81,29 @@ def test_backward_sampling_of_a_block_given_the_other_chains(tiny, monkeypatch):
         p = weights @ ((codes[:, t] == before) & (codes[:, t + 1] == after)) / weights.sum()
         share = np.mean((drawn[:, t] == before) & (drawn[:, t + 1] == after))
         assert abs(share - p) < 0.002 + 4 * np.sqrt(p * (1 - p) / len(drawn))
+
+
+@pytest.mark.parametrize("chain", range(3))
+def test_one_chain_given_the_others_matches_enumeration(tiny, chain):
+    series, parameters, paths, joint = tiny
+    states, others = paths[joint.argmax()].astype(bool), np.arange(3) != chain
+    block = Additive(series, states, *parameters[:3]).block(
+        np.array([chain]), parameters.matrices.take([chain], 1)
+    )
+    assert_array_equal(recursions.best_path(block), states[chain])
+    rng = np.random.default_rng(0)
+    drawn = np.array([recursions.draw_path(block, rng) for _ in range(1000)])
+    weights = joint * (paths[:, others] == states[others]).all(axis=(1, 2))
+    expected = np.average(paths[:, chain, :, None] * paths[:, chain, None], axis=0, weights=weights)
+    assert_allclose(drawn.T @ drawn / 1000, expected, atol=4 * 0.5 / np.sqrt(1000))
+
+
+@pytest.mark.parametrize("spread", [0.5, 2])
+def test_tracing_back_early_gives_the_same_path(spread, monkeypatch):
+    series, parameters = problem(3, 4, 900, spread=spread)
+    whole = smoothing.best_states(series, parameters)
+    monkeypatch.setattr(recursions, "CHUNK_CELLS", 8)
+    assert_array_equal(smoothing.best_states(series, parameters), whole)
 
 
 def test_nine_chains_stay_close_to_exact_inference(monkeypatch):
