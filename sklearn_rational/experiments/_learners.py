@@ -16,16 +16,20 @@ from sklearn_rational._typing import BoolArray, FloatArray, IntArray, int64
 from sklearn_rational.categorization.engine.clusters import NOBODY, Prior, Rows, add, draw, weigh
 from sklearn_rational.categorization.engine.inference import Method
 from sklearn_rational.categorization.engine.lanes import WIDTH, aligned_zeros, load, spread, total
-from sklearn_rational.categorization.engine.particle_filter import (
-    Swarm,
-    _trace_back,
-    advance_swarm,
-    make_swarm,
-    weigh_swarm,
-)
-from sklearn_rational.categorization.engine.partitions import no_rows
+from sklearn_rational.categorization.engine.particle_filter import note_descent, trace_back
 from sklearn_rational.categorization.engine.randomness import uniform
 from sklearn_rational.categorization.engine.seating import most_probable_cluster
+from sklearn_rational.categorization.engine.swarm import (
+    N_LIVE,
+    N_USED,
+    Swarm,
+    advance_swarm,
+    empty_swarm,
+    has_room,
+    make_swarm,
+    pool_weights,
+    weigh_swarm,
+)
 from sklearn_rational.categorization.tables.encoder import LABEL
 
 ORDER, SEATING, RESPONSE = range(3)  # a learner's random streams
@@ -141,39 +145,31 @@ def _run_swarms(
 ) -> int:
     """Run particle filters. Returns the first learner for whom the swarm is too small."""
     order, clusters, beliefs = record
-    stats, slots, n_clusters, n = swarm.stats, swarm.slots, swarm.n_clusters, len(swarm.copies)
     ends, line = np.zeros(order.shape[1] + 1, np.int64), np.zeros(1, np.int64)
     for learner in range(start, len(seeds)):
-        for p in range(n):
-            slots[p] = p
-        _clear(stats[0])
-        n_clusters[0], swarm.copies[0], n_live = 0, n, int64(1)
+        empty_swarm(swarm)
         seed = seeds[learner, SEATING]
         for t in range(order.shape[1]):
-            trial = order[learner, t]
-            mass, _ = weigh_swarm(swarm, n_live, prior, rows, _row(schedule, trial, rows, False))
-            for p in range(n_live):
-                n_used, factor = n_clusters[slots[p]], swarm.masses[1, p] / mass
-                if n_used + 2 > stats.shape[2]:
-                    return learner
-                _add_beliefs(
-                    stats[slots[p]], n_used, prior, swarm.weights[p], factor, beliefs[learner, t]
-                )
-                history[ends[t] + p, 0], history[ends[t] + p, 1] = p, NOBODY
+            if not has_room(swarm):
+                return learner
+            trial, n_used = order[learner, t], swarm.counts[N_USED]
+            mass, _ = weigh_swarm(swarm, prior, rows, _row(schedule, trial, rows, False))
+            pool_weights(swarm)
+            _add_beliefs(swarm.stats, n_used, prior, swarm.weights, 1 / mass, beliefs[learner, t])
             if schedule.learn[trial]:
                 i = _row(schedule, trial, rows, schedule.feedback[trial])
-                mass, _ = weigh_swarm(swarm, n_live, prior, rows, i)
-                n_live = advance_swarm(swarm, n_live, mass, prior, rows, i, seed, t)
-                for p in range(n_live):
-                    history[ends[t] + p, 0] = swarm.parents[p]
-                    history[ends[t] + p, 1] = swarm.choices[p]
-            ends[t + 1] = ends[t] + n_live
+                mass, _ = weigh_swarm(swarm, prior, rows, i)
+                advance_swarm(swarm, mass, prior, rows, i, seed, t)
+            else:
+                for p in range(swarm.counts[N_LIVE]):
+                    swarm.parents[p], swarm.choices[p] = p, NOBODY
+            note_descent(swarm, history, ends, t)
         # The learner's partition is that of one particle, drawn with a number that no trial used.
-        line[0], left = 0, int(uniform(seed, -1) * n)
+        line[0], left = 0, int(uniform(seed, -1) * len(swarm.copies))
         while left >= swarm.copies[line[0]]:
             left -= swarm.copies[line[0]]
             line[0] += 1
-        _trace_back(history, ends, line, clusters[learner].reshape(-1, 1))
+        trace_back(history, ends, line, clusters[learner].reshape(-1, 1))
     return len(seeds)
 
 
@@ -192,17 +188,18 @@ def run_learners(
         np.zeros(shape, np.int32), np.full(shape, NOBODY, np.int32), np.zeros((*shape, n_labels))
     )
     _shuffle(schedule.earliest, seeds, record.order)
-    done, capacity = 0, WIDTH
+    done, room = 0, 1
     while done < len(seeds):  # a learner who runs out of room starts again with more
         record.beliefs[done] = 0
         shared = (prior, rows, schedule, seeds, record, done)
         if n == 1:
-            stats, weights = aligned_zeros((prior.n_stats, capacity)), np.empty((2, capacity))
+            stats, weights = (aligned_zeros((m, room * WIDTH)) for m in (prior.n_stats, 2))
             done = _run_singles(stats, weights, method.name == "local_map", *shared)
         else:
-            swarm = make_swarm(no_rows(prior, 1, n), capacity)
+            nothing = np.zeros((prior.n_stats, 0)), np.arange(0), np.zeros(1, np.int64)
+            swarm = make_swarm(*nothing, np.array([n]), room)
             done = _run_swarms(swarm, np.empty((n * shape[1], 2), np.int32), *shared)
-        capacity *= 2
+        room *= 2
         progress.advance(0)
     progress.advance(len(seeds))
     return record

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
+from sklearn_rational import RationalMixture
 from sklearn_rational._progress import Progress
 from sklearn_rational.categorization.engine.partitions import log_joint
 from sklearn_rational.categorization.engine.seating import Seating
@@ -131,3 +132,24 @@ def test_clusters_are_unbounded(inference):
     X = np.arange(300).astype(str)[:, None].repeat(3, axis=1)
     model = published(inference, beta=1e-9, n_particles=3, n_sweeps=2).fit(X, np.zeros(300))
     assert model.n_clusters_ == 300
+
+
+@pytest.mark.parametrize("n_particles", [2, 16, 48, 100])
+def test_particles_that_share_clusters_count_their_own_rows(n_particles):
+    X, y = coded(5000, 3)
+    model = published("particle_filter", coupling=0.1, n_particles=n_particles).fit(X, y)
+    cells = np.column_stack([np.ones(len(y)), np.ones(len(y)), y[:, None] == [0, 1]])
+    assert model.n_clusters_ > 16
+    for p, seats in enumerate(model.partitions_):
+        counted = cells.T @ (seats[:, None] == np.arange(seats.max() + 1))
+        np.testing.assert_array_equal(model._posterior.partitions.clusters(p)[:4], counted)
+
+
+@pytest.mark.parametrize("a_0", [1e-9, 1e-3, 0.5, 3, 40, 1e4, 1e40])
+def test_student_density_for_any_degrees_of_freedom(a_0):
+    prior = NORMAL | {"a_0": a_0}
+    model = RationalMixture(0.4, 1, numeric_features=[0], numeric_prior=prior).fit([[0.3]])
+    oracle = Oracle(0.4, [prior])
+    expected = [oracle.weights([[0.3]], [0], [x]).sum() for x in (0.5, -1.0)]
+    found = np.exp(model.score_samples([[0.5], [-1.0]]))
+    np.testing.assert_allclose(found, expected, rtol=1e-10)

@@ -21,12 +21,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_rational._compile import inlined
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization.engine.lanes import (
     WIDTH,
+    exponent,
     largest,
     load,
+    mantissa,
     only,
+    polynomial,
+    smaller,
     spread,
     store,
     total,
@@ -35,6 +39,28 @@ from sklearn_rational.categorization.engine.lanes import (
 SIZE = 0
 MISSING = -1
 NOBODY = -1
+
+# (Gamma((v + 1) / 2) / Gamma(v / 2))**2 / pi is v**2 times the ratio of these polynomials in v.
+# They interpolate it at Chebyshev points in v / (v + 2), and are within 2e-13 of it for all v > 0.
+PEAK_TOP = (
+    99.71407889724475,
+    204.949750923942,
+    173.28873863512052,
+    77.67651506226353,
+    19.659555843705167,
+    2.696616304105882,
+    0.15915494309189535,
+)
+PEAK_BOTTOM = (
+    398.85631558897467,
+    1372.7312648945697,
+    1884.85495784137,
+    1347.1757664538948,
+    551.8736723088223,
+    132.1213023878839,
+    17.443339941075916,
+    1.0,
+)
 
 
 class Rows(NamedTuple):
@@ -125,30 +151,37 @@ def numeric_predictive(stats: FloatArray, prior: Prior, column: int) -> tuple[Fl
 def _student(n: Any, sums: Any, squares: Any, normal: FloatArray, j: int) -> tuple[Any, Any, Any]:
     """Anderson's equations 11 to 15: a_n, mu_n, and a_n times the squared predictive scale."""
     mu_0, variance_0, lambda_0, a_0 = normal[j, 0], normal[j, 1], normal[j, 2], normal[j, 3]
-    lambda_n = n + lambda_0
-    mu_n = (sums + lambda_0 * mu_0) / lambda_n
-    scatter = abs(
-        squares + lambda_0 * mu_0 * mu_0 - lambda_n * mu_n * mu_n
-    )  # >= 0 but for rounding
-    return n + a_0, mu_n, (scatter + a_0 * variance_0) * (1.0 + 1.0 / lambda_n)
+    pulled, per_member = sums + lambda_0 * mu_0, 1.0 / (n + lambda_0)
+    mu_n = pulled * per_member
+    scatter = abs(squares + lambda_0 * mu_0 * mu_0 - pulled * mu_n)  # >= 0 but for rounding
+    return n + a_0, mu_n, (scatter + a_0 * variance_0) * (1.0 + per_member)
 
 
 @inlined
-def _log_student(x: float, freedom: Any, location: Any, spread_: Any) -> Any:
-    """The log density of Student's t, whose ``spread_`` is freedom times squared scale."""
-    # Gamma(z + 1/2) / Gamma(z) by its asymptotic series, after raising z by eight.
-    z = 0.5 * freedom
-    top, bottom = z, z + 0.5
-    for _ in range(7):
-        z = z + 1.0
-        top, bottom = top * z, bottom * (z + 0.5)
-    z = z + 1.0
-    ratio, r = top / bottom, 1.0 / z
-    q = r * r
-    series = r * (q * (1 / 192 - q * (1 / 640 - q * (17 / 14336 - q * (31 / 18432)))) - 1 / 8)
-    tail = math.log(1.0 + (x - location) * (x - location) / spread_)
-    peak = math.log(z * ratio * ratio / (math.pi * spread_))
-    return series + 0.5 * (peak - (freedom + 1.0) * tail)
+def _student_terms(x: float, freedom: Any, location: Any, spread_: Any) -> tuple[Any, Any]:
+    """Student's t as sqrt(peak) exp(-tail / 2); ``spread_`` is freedom times squared scale."""
+    v, per_spread = smaller(freedom, 1e30), 1.0 / spread_
+    peak = v * polynomial(v, PEAK_TOP) / polynomial(v, PEAK_BOTTOM) * (freedom * per_spread)
+    distance = (x - location) * (x - location) * per_spread
+    base = 1.0 + distance
+    lost = (distance - (base - 1.0)) * (exponent(base) == 0)  # it counts if the freedom is huge
+    return peak, (freedom + 1.0) * (math.log(base) + lost)
+
+
+@inlined
+def _fractions(
+    stats: FloatArray, k: int, me: Any, prior: Prior, codes: IntArray, i: int, first: int
+) -> Any:
+    """The product of P(value | cluster) over one run of discrete columns, less the row ``me``."""
+    starts, pseudo = prior.starts, prior.pseudo
+    top = bottom = spread(stats, 1)
+    for d in range(np.uint64(first), np.uint64(min(first + prior.run, codes.shape[1]))):
+        if codes[i, d] != MISSING:
+            observed = np.uint64(starts[d])
+            value = observed + np.uint64(1 + codes[i, d])
+            top *= load(stats, (value, k)) - me + pseudo[value]
+            bottom *= load(stats, (observed, k)) - me + pseudo[observed]
+    return top / bottom
 
 
 @inlined
@@ -162,41 +195,40 @@ def weigh(
 
     Returns the sum of the weights and the log of the factor that they were divided by.
     """
-    codes, numbers, starts, pseudo = rows.codes, rows.numbers, prior.starts, prior.pseudo
+    codes, numbers, starts = rows.codes, rows.numbers, prior.starts
     n_discrete = codes.shape[1]
     in_logs = n_discrete > prior.run or numbers.shape[1] > 0
     shift, mass = -math.inf, spread(out, 0)
     for k in range(0, n_used + 1, WIDTH):
         me = only(out, own - k)
         weight = load(stats, (SIZE, k)) - me + only(out, n_used - k) * prior.concentration
-        logs = spread(out, 0)
-        top, bottom, left = spread(out, 1), spread(out, 1), prior.run
-        for d in range(n_discrete):
-            code = codes[i, np.uint64(d)]
-            if code != MISSING:
-                if left == 0:
-                    logs += math.log(top / bottom)
-                    top, bottom, left = spread(out, 1), spread(out, 1), prior.run
-                observed = np.uint64(starts[np.uint64(d)])
-                value = observed + np.uint64(1 + code)
-                top *= load(stats, (value, k)) - me + pseudo[value]
-                bottom *= load(stats, (observed, k)) - me + pseudo[observed]
-                left -= 1
+        # The likelihood is product * 2**power, which no number of columns can underflow.
+        product, power, first = spread(out, 1), spread(out, 0), int64(0)
+        while first < n_discrete:
+            product *= _fractions(stats, k, me, prior, codes, i, first)
+            first += prior.run
+            if in_logs:
+                product, power = mantissa(product), power + exponent(product)
         if in_logs:
-            logs += math.log(top / bottom)
+            product, power, tails = product * product, power + power, spread(out, 0)
             for j in range(numbers.shape[1]):
-                x, first = numbers[i, j], starts[n_discrete] + 3 * j
+                x, row = numbers[i, j], starts[n_discrete] + 3 * j
                 if not math.isnan(x):
-                    n = load(stats, (first, k)) - me
-                    sums = load(stats, (first + 1, k)) - me * x
-                    squares = load(stats, (first + 2, k)) - me * (x * x)
+                    n = load(stats, (np.uint64(row), k)) - me
+                    sums = load(stats, (np.uint64(row + 1), k)) - me * x
+                    squares = load(stats, (np.uint64(row + 2), k)) - me * (x * x)
                     freedom, location, spread_ = _student(n, sums, squares, prior.normal, j)
-                    logs += _log_student(x, freedom, location, spread_)
+                    peak, tail = _student_terms(x, freedom, location, spread_)
+                    product *= peak
+                    product, power = mantissa(product), power + exponent(product)
+                    tails += tail
+            # What an unused column holds must not set the scale.
+            logs = 0.5 * (math.log(product) + power * math.log(2) - tails) - (weight == 0) * 1e300
             store(out, (1, k), logs)
             best = largest(logs)
             shift = best if best > shift else shift
         else:
-            weight *= top / bottom
+            weight *= product
             mass += weight
         store(out, (0, k), weight)
     if not in_logs:

@@ -96,10 +96,13 @@ def _filled(vector_type: Any, value: float) -> Any:
     return vector_type([vector_type.element(value)] * WIDTH)
 
 
-def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    result = _filled(x.type, coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        result = _llvm(builder, "fmuladd", x.type, result, x, _filled(x.type, coefficient))
+def _polynomial(builder: Any, x: Any, coefficients: list[Any]) -> Any:
+    terms = [
+        _broadcast(builder, x.type.element(c) if isinstance(c, float) else c) for c in coefficients
+    ]
+    result = terms[-1]
+    for term in terms[-2::-1]:
+        result = _llvm(builder, "fmuladd", x.type, result, x, term)
     return result
 
 
@@ -127,17 +130,22 @@ def _exp(builder: Any, x: Any) -> Any:
     return builder.select(tiny, x.type(None), builder.fmul(series, power))
 
 
-def _log(builder: Any, x: Any) -> Any:
-    """log(x) = n log 2 + 2 artanh((m - 1) / (m + 1)) with m near 1, for x > 0."""
+def _split(builder: Any, x: Any) -> tuple[Any, Any]:
+    """m between sqrt(1/2) and sqrt(2), and the whole n for which x = m 2**n, for x > 0."""
     integers, fraction, _ = _float_format(x)
     bits, shift = builder.bitcast(x, integers), _filled(integers, fraction)
     root_half = builder.bitcast(_filled(x.type, math.sqrt(0.5)), integers)
     n = builder.ashr(builder.sub(bits, root_half), shift)
     m = builder.bitcast(builder.sub(bits, builder.shl(n, shift)), x.type)
+    return m, builder.sitofp(n, x.type)
+
+
+def _log(builder: Any, x: Any) -> Any:
+    """log(x) = n log 2 + 2 artanh((m - 1) / (m + 1)), for x > 0."""
+    (m, n), n_terms = _split(builder, x), _float_format(x)[1] // 5
     s = builder.fdiv(builder.fsub(m, _filled(x.type, 1)), builder.fadd(m, _filled(x.type, 1)))
-    odd = _polynomial(builder, builder.fmul(s, s), [2 / (2 * i + 1) for i in range(fraction // 5)])
-    whole = builder.fmul(builder.sitofp(n, x.type), _filled(x.type, math.log(2)))
-    return _llvm(builder, "fmuladd", x.type, s, odd, whole)
+    odd = _polynomial(builder, builder.fmul(s, s), [2 / (2 * i + 1) for i in range(n_terms)])
+    return _llvm(builder, "fmuladd", x.type, s, odd, builder.fmul(n, _filled(x.type, math.log(2))))
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -160,9 +168,29 @@ def smaller(a: Any, b: Any) -> Any:
     """The smaller of two values in each lane. Only compiled code can call it."""
 
 
+def mantissa(x: Any) -> Any:
+    """The m near 1 in x = m 2**n, for x > 0. Only compiled code can call it."""
+
+
+def exponent(x: Any) -> Any:
+    """The n that goes with ``mantissa``. Only compiled code can call it."""
+
+
 _elementwise(
     smaller, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
 )
+_elementwise(mantissa, 1, lambda builder, x: _split(builder, x)[0])
+_elementwise(exponent, 1, lambda builder, x: _split(builder, x)[1])
+
+
+@intrinsic
+def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
+    """The polynomial with this tuple of coefficients, the constant first."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _polynomial(builder, args[0], cgutils.unpack_tuple(builder, args[1]))
+
+    return x(x, coefficients), emit
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -69,15 +69,20 @@ def widen(stats: FloatArray, old: IntArray, prior: Prior) -> FloatArray:
     return wider
 
 
+def side_by_side(partitions: Partitions) -> FloatArray:
+    """A copy of the clusters of one partition after another, (n_stats, sum of n_clusters)."""
+    stats, n_clusters = partitions.stats, partitions.n_clusters
+    return stats.transpose(1, 0, 2)[:, np.arange(stats.shape[2]) < n_clusters[:, None]]
+
+
 def pool(partitions: Partitions) -> FloatArray:
     """All clusters as one mixture: each size is scaled by the weight of its partition.
 
     The partitions hold the same number of rows and share their new cluster, so predicting from the
     pool sums numerator and denominator over them before it divides.
     """
-    stats, n_clusters = partitions.stats, partitions.n_clusters
-    pooled = stats.transpose(1, 0, 2)[:, np.arange(stats.shape[2]) < n_clusters[:, None]]
-    pooled[SIZE] *= np.repeat(partitions.weights, n_clusters)
+    pooled = side_by_side(partitions)
+    pooled[SIZE] *= np.repeat(partitions.weights, partitions.n_clusters)
     return pooled
 
 
