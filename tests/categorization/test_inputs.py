@@ -203,3 +203,74 @@ def test_constant_and_empty_columns_and_a_class_of_one(make):
 def test_only_empty_columns_predict_the_class_frequencies(make):
     probabilities = make().fit([[None]] * 40, [0, 0, 0, 1] * 10).predict_proba([[None]])
     assert probabilities[0, 1] == pytest.approx(0.25, abs=0.1)
+
+
+FORMS = {
+    "integers and text": ([1, 2, 70], ["1", "2", "70"]),
+    "floats and padded text": ([1.0, 2.0, 70.0], ["01", "02", "70"]),
+    "integers and decimal text": ([1, 2, 70], ["1.0", " 2", "7e1"]),
+    "booleans and text": ([False, True, True], ["False", "TRUE", "TRUE"]),
+    "two precisions": ([0.1, 0.2, 1e-7], np.array([0.1, 0.2, 1e-7], np.float32)),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_value_is_the_same_in_another_form(name, order):
+    first, later = (pd.DataFrame({"x": cells}) for cells in FORMS[name][::order])
+    y = [0, 1, 1]
+    expected = published(numeric_features=None).fit(first, y).partial_fit(first, y)
+    model = published(numeric_features=None).fit(first, y).partial_fit(later, y)
+    assert_array_equal(model.categories_[0], expected.categories_[0])
+    assert_array_equal(model.predict_proba(later), expected.predict_proba(first))
+
+
+def test_texts_that_spell_the_same_number_stay_apart():
+    model = published().fit([["1"], ["01"]], [0, 1]).partial_fit([["1.0"]], [0])
+    assert model.categories_[0].tolist() == ["01", "1", "1.0"]
+
+
+@pytest.mark.parametrize("n_values", [3, 30])
+def test_a_column_that_a_reader_left_half_text(n_values):
+    clean = np.arange(120)[:, None] % n_values
+    half, y = clean.astype(object), clean[:, 0] % 3
+    half[60:] = clean[60:].astype(str)
+    expected = published().fit(clean, y).predict_proba(clean)
+    assert_allclose(published().fit(half, y).predict_proba(half), expected)
+
+
+def test_a_file_read_in_chunks_whose_types_differ(tmp_path):
+    rooms = ["1", "2"] * 20 + ["1", "2", "3+", "2"] * 10 + ["2", "1"] * 20
+    pd.DataFrame({"rooms": rooms, "y": np.arange(120) % 2}).to_csv(tmp_path / "t.csv", index=False)
+    model = auto()
+    for chunk in pd.read_csv(tmp_path / "t.csv", chunksize=40):
+        model.partial_fit(chunk[["rooms"]], chunk["y"])
+    assert model.categories_[0].tolist() == [1, 2, "3+"]
+
+
+LONG = {
+    "array": lambda cells: np.array(cells)[:, None],
+    "list": lambda cells: [[cell, "a"] for cell in cells],
+    "pandas": lambda cells: pd.DataFrame({"x": cells, "z": 0.5}),
+    "pandas Int64": lambda cells: pd.DataFrame({"x": pd.array(cells, "Int64")}),
+    "polars": lambda cells: pl.DataFrame({"x": cells}),
+}
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_long_integers_keep_every_digit(name):
+    keys = [2**60 + 1, 2**60 + 2, 2**60 + 3]
+    model = published().fit(LONG[name](keys * 9), [0, 1, 2] * 9)
+    assert model.categories_[0].tolist() == keys
+    assert model.predict(LONG[name](keys)).tolist() == [0, 1, 2]
+    instants = [2**60 + 10**9 * i for i in range(30)]
+    assert published().fit(LONG[name](instants), [0, 1] * 15).feature_types_[0] == "numeric"
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["c", "unused", "b", "a"])])
+def test_long_polars_columns_are_read_like_short_ones(dtype):
+    cells = np.random.default_rng(0).choice(["a", "b", "c", None], 20_000).tolist()
+    X = pl.DataFrame({"x": cells, "z": [None] * 20_000}, {"x": dtype, "z": dtype})
+    model = published().fit(X, [cell == "a" for cell in cells])
+    assert model.categories_[0].tolist() == ["a", "b", "c"]
+    assert_array_equal(model.predict_proba(X)[-100:], model.predict_proba(X[-100:]))

@@ -29,7 +29,9 @@ from sklearn_rational.categorization.tables.reading import Table, Text, as_float
 
 LABEL = 0  # the label's column in the codes; it stays missing in a model without one
 SMALL = 64  # whole numbers below this are looked up directly, which covers most coded tables
+SMALL_NUMBERS = frozenset(range(SMALL))
 CELLS_A_CHUNK = 2**15
+ROWS_A_CHUNK = 2**13  # whose codes stay in the cache while one column after another is written
 FARTHEST = 1e100  # in scaled units; squares of it can still be summed
 
 
@@ -49,10 +51,9 @@ def _look_up(
                     codes[i, np.uint64(slots[j])] = lookup[j, value]
 
 
-def encode_text(feature: Feature, text: Text) -> IntArray:
-    """The code of each cell; a value that the feature does not know is missing."""
-    lookup = [*(feature.codes.get(value, MISSING) for value in text.values), MISSING]
-    return np.array(lookup, np.int32)[text.positions]
+def text_lookup(feature: Feature, text: Text) -> IntArray:
+    """The code for each of the text's positions; a value that is not known is missing."""
+    return np.array([*map(feature.code, text.values), MISSING], np.int32)
 
 
 @record("numeric_scales")
@@ -85,9 +86,8 @@ class Scales:
         unit = np.where(first, np.where(largest > 0, largest, 1), unit)
         scaled = replace(self, unit=unit, centre=np.zeros_like(unit)).encode(raw)
         sums = scaled.sum(axis=0, where=present)
-        if (
-            first.any()
-        ):  # a median keeps the other values' digits where a mean would follow an outlier
+        if first.any():
+            # A median keeps the other values' digits where a mean would follow an outlier.
             head = np.sort(scaled[:HEAD], axis=0)
             median = head[(head == head).sum(axis=0) // 2, np.arange(len(unit))]
             centre = np.where(first, np.nan_to_num(np.fmax(median, extremes[0] / unit)), centre)
@@ -138,8 +138,8 @@ class Encoder:
         plain = [self.features[i] for i in index]
         lookup = np.full((len(plain), SMALL + 1), MISSING, np.int32)
         for row, feature in zip(lookup, plain, strict=True):
-            for value in feature.codes.keys() & range(SMALL):
-                row[int(value)] = feature.codes[value]
+            for value in feature.by_number.keys() & SMALL_NUMBERS:
+                row[int(value)] = feature.code(value)
         columns, slots = np.array([[f.column for f in plain], [f.slot for f in plain]], np.int64)
         return index, columns, slots, lookup
 
@@ -191,10 +191,16 @@ class Encoder:
     def _finish(self, table: Table, codes: IntArray, seen: BoolArray, raw: FloatArray) -> Rows:
         """Add the cells that the direct lookup does not cover."""
         if table.texts or seen[:, SMALL].any():
+            columns = []
             for i, other in zip(self._plain[0], seen[:, SMALL].tolist(), strict=True):
                 feature = self.features[i]
                 if feature.kind == DISCRETE and (other or feature.column in table.texts):
-                    codes[:, feature.slot] = encode_text(feature, table.text(feature.column))
+                    text = table.text(feature.column)
+                    columns.append((feature.slot, text_lookup(feature, text), text.positions))
+            for start in range(0, len(codes), ROWS_A_CHUNK):
+                chunk = slice(start, start + ROWS_A_CHUNK)
+                for slot, lookup, positions in columns:
+                    codes[chunk, slot] = lookup.take(positions[chunk])
         if self._blocks is not None:
             self._decode_blocks(table, self._blocks, codes)
         return Rows(codes, self.scales.encode(raw) if raw.size else raw)
@@ -259,17 +265,16 @@ class Encoder:
         else:
             values = np.flatnonzero(small)
             if small[SMALL]:
-                cells = table.dense(np.array([feature.column])).astype(float)
+                cells = table.dense(np.array([feature.column]))
                 cells = cells[cells == cells]
                 decided = feature.kind == EMPTY and looks_numeric(np.unique(cells[:HEAD]))
                 values = np.unique(cells[:HEAD] if decided else cells)
             if feature.kind == EMPTY and looks_numeric(values):
                 return replace(feature, kind=NUMERIC)
-            earlier: list[Any] = list(feature.codes) if feature.provisional else [None]
-            if all(map(is_number, earlier)) and looks_numeric(
-                np.union1d(values, np.array(earlier, float))
-            ):
-                return Feature(feature.name, NUMERIC, feature.column)
+            if feature.provisional and all(map(is_number, feature.codes)):
+                earlier = np.array(list(feature.codes), float)
+                if looks_numeric(np.union1d(values, earlier)):
+                    return Feature(feature.name, NUMERIC, feature.column)
             if np.isinf(values).any():
                 raise ValueError(f"Column {feature.name!r} contains infinity.")
             values = values.tolist()

@@ -3,14 +3,16 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sklearn_rational._parameters import is_auto
 from sklearn_rational._storage import record
+from sklearn_rational.categorization.engine.clusters import MISSING
 from sklearn_rational.categorization.tables.one_hot import find_blocks
-from sklearn_rational.categorization.tables.reading import Table, is_missing, is_number
+from sklearn_rational.categorization.tables.reading import Table, as_number, is_missing, is_number
 
 DISCRETE, NUMERIC, ONE_HOT = "discrete", "numeric", "one_hot"
 EMPTY = "empty"  # no value yet, so no type yet
@@ -50,22 +52,42 @@ class Feature:
     declared: bool = False  # whether the user has listed all of its values
     provisional: bool = False  # whether it was called discrete on too little evidence
 
+    @cached_property
+    def by_number(self) -> dict[Any, Any]:
+        """The first of its values that is or spells each number."""
+        values = {as_number(value): value for value in reversed(self.codes)}
+        values.pop(None, None)
+        return values
+
+    def code(self, value: Any) -> int:
+        """The code of a value in any of its forms, or MISSING."""
+        if value not in self.codes and self.by_number:
+            value = _known_form(value, self.by_number)
+        return self.codes.get(value, MISSING)
+
+    def _new(self, values: Iterable[Any]) -> list[Any]:
+        """Those of ``values`` that have no code, sorted, and each in one form only."""
+        new = in_order([value for value in values if self.code(value) == MISSING])
+        forms = {as_number(value): value for value in reversed(new) if is_number(value)}
+        return [value for value in new if _known_form(value, forms) is value] if forms else new
+
     def with_values(self, values: Iterable[Any]) -> "Feature":
         """This feature with codes for any of ``values`` that are new."""
-        new = [value for value in values if value not in self.codes]
+        return self._with(self._new(values))
+
+    def _with(self, new: list[Any]) -> "Feature":
         if not new:
             return self
         if self.declared:
             source = "classes" if self.column < 0 else "categories"
-            raise ValueError(
-                f"{self.name!r} holds {in_order(new)[:5]}, which `{source}` does not list."
-            )
-        codes = self.codes | {value: len(self.codes) + i for i, value in enumerate(in_order(new))}
+            raise ValueError(f"{self.name!r} holds {new[:5]}, which `{source}` does not list.")
+        codes = self.codes | {value: len(self.codes) + i for i, value in enumerate(new)}
         return replace(self, codes=codes, n_values=len(codes))
 
     def grown(self, values: list[Any], n_rows: int) -> "Feature":
         """This discrete feature after seeing ``values``, with ``n_rows`` seen in all."""
-        n_values = len(self.codes) + sum(value not in self.codes for value in values)
+        new = self._new(int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+        n_values = len(self.codes) + len(new)
         if n_values > max(MOST_LEVELS, n_rows // ROWS_A_LEVEL) and not self.declared:
             warnings.warn(
                 f"Column {self.name!r} has {n_values:,} distinct values in {n_rows:,} rows, like "
@@ -73,9 +95,13 @@ class Feature:
                 stacklevel=2,
             )
             return replace(self, kind=IDENTIFIER, codes={})
-        return self.with_values(
-            int(v) if isinstance(v, float) and v.is_integer() else v for v in values
-        )
+        return self._with(new)
+
+
+def _known_form(value: Any, by_number: dict[Any, Any]) -> Any:
+    """The known value that is the same number. Two texts, such as "01" and "1", stay apart."""
+    known = by_number.get(as_number(value), value)
+    return value if isinstance(value, str) and isinstance(known, str) else known
 
 
 def looks_numeric(values: np.ndarray) -> bool:
@@ -87,7 +113,10 @@ def looks_numeric(values: np.ndarray) -> bool:
 
 
 def spells_measurements(name: str, values: list[Any]) -> bool:
-    """Whether text is many numbers with decimals. A few words among them are an error."""
+    """Whether objects are many numbers. A few words among them are an error.
+
+    Whole numbers that are all written as text are codes.
+    """
     numbers, words = [], []
     for value in values:
         try:
@@ -96,7 +125,10 @@ def spells_measurements(name: str, values: list[Any]) -> bool:
             words.append(value)
             if len(words) > MOST_MARKS:
                 return False
-    measured = len(numbers) > MOST_WHOLE_LEVELS and not all(map(float.is_integer, numbers))
+    whole = all(map(float.is_integer, numbers))
+    if not words and any(map(is_number, values)):
+        return len(set(map(as_number, values))) > MOST_WHOLE_LEVELS or not whole
+    measured = len(numbers) > MOST_WHOLE_LEVELS and not whole
     if measured and words:
         raise ValueError(
             f"Column {name!r} holds numbers and also {words}. Replace those with NaN, or say "

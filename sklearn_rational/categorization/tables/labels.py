@@ -8,7 +8,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.tables.encoder import encode_text
+from sklearn_rational.categorization.tables.encoder import text_lookup
 from sklearn_rational.categorization.tables.features import Feature
 from sklearn_rational.categorization.tables.reading import Text, as_cells, factorize, is_number
 
@@ -54,4 +54,4 @@ def learn_labels(label: Feature, y: Any, n_rows: int) -> tuple[Feature, IntArray
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(text.positions)}."
         )
     label = _grown(label, text.values)
-    return label, encode_text(label, text)
+    return label, text_lookup(label, text)[text.positions]

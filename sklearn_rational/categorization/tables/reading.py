@@ -1,14 +1,15 @@
 """Read arrays, lists, sparse matrices and data frames into one form, cell by cell unchanged."""
 
+import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_pandas_dataframe
+from narwhals.dependencies import get_pandas, get_polars, is_pandas_dataframe
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -17,6 +18,13 @@ from sklearn_rational._typing import FloatArray, IntArray
 
 NUMBER_KINDS = "biuf"
 FEW_ROWS = 5000  # Python reads fewer strings than this before a query engine has started
+INEXACT = 2**53  # from here on, neighbouring integers share a float
+NUMERAL = re.compile(r" *[+-]?(\d{1,30}|(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?) *")
+TRUTHS = {
+    spelling(str(truth)): truth
+    for truth in (False, True)
+    for spelling in (str, str.lower, str.upper)
+}
 
 
 class Text(NamedTuple):
@@ -34,6 +42,21 @@ def is_missing(value: Any) -> bool:
 
 def is_number(value: Any) -> bool:
     return isinstance(value, Real | Decimal | np.bool_)
+
+
+def as_number(value: Any) -> Any:
+    """The number that a cell is or spells, the same at single and double precision; else None."""
+    if isinstance(value, str):
+        if not (match := NUMERAL.fullmatch(value)):
+            return TRUTHS.get(value)
+        value = float(value) if match[2] else int(value)
+    if isinstance(value, int):
+        return value
+    if not is_number(value):
+        return None
+    if abs(value) < 2**24 and float(single := np.float32(value)) == float(value):
+        return float(str(single))
+    return value if isinstance(value, np.integer) else float(value)
 
 
 def factorize(cells: np.ndarray) -> Text:
@@ -60,14 +83,25 @@ def as_floats(text: Text) -> FloatArray:
     return np.array([*map(float, text.values), np.nan])[text.positions]
 
 
+def _too_long(floats: FloatArray) -> bool:
+    """Whether integers may have lost digits in becoming these floats."""
+    return bool((np.abs(floats) >= INEXACT).any())
+
+
 def _numbers_or_text(text: Text) -> FloatArray | Text:
-    """Numbers that are held as objects are still numbers."""
-    return text if text.categorical or not all(map(is_number, text.values)) else as_floats(text)
+    """Numbers that are held as objects are still numbers, unless floats would confuse them."""
+    if text.categorical or not all(map(is_number, text.values)):
+        return text
+    floats = as_floats(text)
+    inexact = _too_long(floats) and any(isinstance(value, Integral) for value in text.values)
+    return text if inexact else floats
 
 
 def _pandas_column(series: Any) -> FloatArray | Text:
     if series.dtype.kind in NUMBER_KINDS:
-        return series.to_numpy(float, na_value=np.nan)
+        floats = series.to_numpy(float, na_value=np.nan)
+        if series.dtype.kind == "f" or not _too_long(floats):
+            return floats
     if series.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {series.name!r} is complex.")
     positions, values = series.array.factorize()
@@ -75,19 +109,38 @@ def _pandas_column(series: Any) -> FloatArray | Text:
     return _numbers_or_text(text)
 
 
+def _pandas_table(X: Any) -> "Table":
+    dtypes = set(X.dtypes)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
+        matrix = X.to_numpy()
+        if len(dtypes) == 1 or not _too_long(matrix[:, [t.kind != "f" for t in X.dtypes]]):
+            return Table(matrix)
+    return _from_columns([_pandas_column(column) for _, column in X.items()], len(X))
+
+
+def _polars_strings(series: Any) -> tuple[list[Any], IntArray]:
+    """The values and positions of a long column, hashing each cell at most once."""
+    pl = get_polars()
+    coded = series.cast(pl.Categorical) if series.dtype == pl.String else series
+    distinct = coded.unique(maintain_order=True).drop_nulls()
+    codes = distinct.to_physical().to_numpy()
+    places = np.full(int(codes.max(initial=0)) + 2, -1, np.int32)
+    places[codes] = np.arange(len(codes))
+    cells = coded.to_physical().cast(pl.UInt32).fill_null(len(places) - 1)
+    return distinct.to_list(), places.take(cells.to_numpy())
+
+
 def _narwhals_column(series: Any) -> FloatArray | Text:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
-        return series.cast(nw.Float64).to_numpy()
+        floats = series.cast(nw.Float64).to_numpy()
+        if not series.dtype.is_integer() or not _too_long(floats):
+            return floats
     categorical = series.dtype in (nw.Categorical, nw.Enum)
-    if len(series) < FEW_ROWS or not (categorical or series.dtype == nw.String):
-        values, positions, _ = factorize(np.fromiter(series.to_list(), object))
+    strings = categorical or series.dtype == nw.String
+    if strings and len(series) >= FEW_ROWS and series.implementation.is_polars():
+        values, positions = _polars_strings(series.to_native())
     else:
-        series = series.cast(nw.String)
-        values = series.drop_nulls().unique(maintain_order=True).to_list()
-        places = list(range(len(values)))
-        positions = series.replace_strict(
-            values, places, default=-1, return_dtype=nw.Int32
-        ).to_numpy()
+        values, positions, _ = factorize(np.fromiter(series.to_list(), object))
     return _numbers_or_text(Text(values, positions, categorical))
 
 
@@ -119,16 +172,17 @@ class Table:
         """Any column by its distinct values."""
         if column in self.texts:
             return self.texts[column]
-        return factorize(self.dense(np.array([column]))[:, 0].astype(float))
+        return factorize(self.dense(np.array([column]))[:, 0])
 
 
 def _from_columns(columns: list[FloatArray | Text], n_rows: int) -> Table:
-    table = Table(np.empty((n_rows, len(columns)), order="F"))
+    texts = {j: column for j, column in enumerate(columns) if isinstance(column, Text)}
+    if len(texts) == len(columns):
+        return Table(np.broadcast_to(np.nan, (n_rows, len(columns))), texts)
+    matrix = np.empty((n_rows, len(columns)), order="F")
     for j, column in enumerate(columns):
-        table.matrix[:, j] = np.nan if isinstance(column, Text) else column
-        if isinstance(column, Text):
-            table.texts[j] = column
-    return table
+        matrix[:, j] = np.nan if isinstance(column, Text) else column
+    return Table(matrix, texts)
 
 
 def as_cells(cells: Any) -> np.ndarray:
@@ -151,14 +205,11 @@ def read_table(X: Any) -> Table:
     """Read ``X`` without changing it or making a sparse matrix dense."""
     if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype.kind == "c":
         if is_pandas_dataframe(X) and X.size:
-            if not all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes)):
-                return _from_columns([_pandas_column(column) for _, column in X.items()], len(X))
-            X = X.to_numpy()
-        elif nw.dependencies.is_into_dataframe(X) and min(X.shape):
+            return _pandas_table(X)
+        if nw.dependencies.is_into_dataframe(X) and min(X.shape):
             frame = nw.from_native(X, eager_only=True)
             return _from_columns([_narwhals_column(c) for c in frame.iter_columns()], len(frame))
-        else:
-            X = checked(X)
+        X = checked(X)
     if X.dtype.kind in NUMBER_KINDS:
         return Table(X)
     return _from_columns([_numbers_or_text(factorize(column)) for column in X.T], len(X))
