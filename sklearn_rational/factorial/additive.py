@@ -43,6 +43,13 @@ class Additive(Chains):
         residual[np.isnan(residual)] = 0
         return residual
 
+    @property
+    def standard_errors(self) -> FloatArray:
+        """The residual in units of each channel's noise."""
+        errors = self.residual
+        errors /= np.sqrt(self.noise.variance)[:, None]
+        return errors
+
     def weigh(self) -> Weighing:
         return weigh(self.series.values, self.odds, self.baseline, self.load, self.noise)
 

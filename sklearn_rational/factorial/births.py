@@ -52,6 +52,16 @@ def recurring_jumps(
         support[near] = support[:, near] = 0
 
 
+def principal_directions(signal: FloatArray, rng: np.random.Generator) -> FloatArray | None:
+    """If there are many channels, a basis for the main directions, which keeps costs linear."""
+    if len(signal) <= N_DIRECTIONS:
+        return None
+    basis = signal[:, rng.integers(signal.shape[1], size=N_DIRECTIONS)]
+    for _ in range(3):  # power iteration
+        basis = np.linalg.qr(signal @ (signal.T @ basis))[0]
+    return basis
+
+
 class Separator:
     """Finds one chain at a time in a residual that holds several.
 
@@ -60,12 +70,8 @@ class Separator:
     """
 
     def __init__(self, residual: FloatArray, starts: BoolArray, rng: np.random.Generator) -> None:
-        self.basis = None
-        if len(residual) > N_DIRECTIONS:  # keeps the cost linear in the channels
-            steps = residual[:, rng.integers(len(starts), size=N_DIRECTIONS)]
-            for _ in range(3):  # power iteration towards the principal directions
-                steps = np.linalg.qr(residual @ (residual.T @ steps))[0]
-            self.basis = steps
+        self.basis = principal_directions(residual, rng)
+        if self.basis is not None:
             residual = self.basis.T @ residual
         self.signal, self.starts = residual - residual.mean(axis=1, keepdims=True), starts
         self.same = self.signal @ self.signal.T / len(starts)
@@ -77,6 +83,22 @@ class Separator:
         sizes, directions = np.linalg.eigh(self.lagged + self.lagged.T)
         weights = (directions * np.sqrt(2 * np.abs(sizes))).T[::-1]
         return weights[:1] if self.basis is None else weights[:4] @ self.basis.T
+
+    def splits(self) -> Iterator[BoolArray]:
+        """For chains too fast for ``path``: the high values of a direction that has two peaks."""
+        same, lagged = np.linalg.eigh(self.same)[1], np.linalg.eigh(self.lagged + self.lagged.T)[1]
+        for direction in (lagged[:, 0], same[:, -1]):
+            along = direction @ self.signal
+            path = along > 0
+            for _ in range(5):  # two-means
+                if path.all() or not path.any():
+                    break
+                low, high = along[~path].mean(), along[path].mean()
+                path = along > (low + high) / 2
+            else:
+                # A split explains 0.64 of the variance of Gaussian noise, and 0.75 of uniform.
+                if path.var() * (high - low) ** 2 > 0.72 * along.var():
+                    yield path
 
     def path(self, jump: FloatArray) -> BoolArray:
         """Alternate between decoding a chain and fitting its weight, starting from ``jump``."""

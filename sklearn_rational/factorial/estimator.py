@@ -26,14 +26,15 @@ from sklearn_rational.factorial.series import (
     measure_units,
 )
 from sklearn_rational.factorial.simulation import simulate
-from sklearn_rational.factorial.tasks import Tasks
+from sklearn_rational.factorial.tasks import AUTO_RUNS, Tasks
 from sklearn_rational.factorial.validation import check_choice, check_positive, check_series
+from sklearn_rational.factorial.whitened import double_parameters, double_series, plain_parameters
 
 record("factorial_parameters")(Parameters)
 record("factorial_noise")(Noise)
 record("factorial_units")(Units)
 
-SWEEPS = {"search": 10, "prior": 500}
+SWEEPS = {"search": 4, "prior": 500}
 BYTES_PER_CELL = 100  # of one run, for each step and each channel or chain
 
 
@@ -69,10 +70,11 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         "search" finds the most probable chains, reports them, and starts the sampler there.
         "prior" is the paper's procedure: the sampler alone, from a draw of the prior. The fitted
         chains are then the best of its runs' last draws.
-    n_init : int, default=2
-        The number of independent searches, of which the best is kept, and of sampler runs.
+    n_init : int or "auto", default="auto"
+        The number of independent searches, of which the best is kept, and of sampler runs. "auto"
+        is 2, but skips the second search if the first leaves nothing but white noise.
     n_sweeps : int or "auto", default="auto"
-        Sweeps of each sampler run: for "auto", 10 after a search and 500 from the prior. Raise it
+        Sweeps of each sampler run: for "auto", 4 after a search and 500 from the prior. Raise it
         to study ``traces_`` or ``n_chains_proba_``.
     output : {"binary", "proba"}, default="binary"
         Whether ``transform`` returns the most probable states or each chain's on-probability.
@@ -108,7 +110,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         The sampler's "n_chains", "log_likelihood", "alpha", "gamma" and "delta" at each sweep.
     n_chains_proba_ : ndarray of shape (largest number sampled + 1,)
         The share of the sampler's draws with 0, 1, 2, ... chains, in the second half of each run.
-    init_scores_ : ndarray of shape (n_init,)
+    init_scores_ : ndarray of shape (number of searches or runs,)
         The score of each search or run. If they differ widely, a larger ``n_init`` may help.
     n_features_in_ : int
         The number of channels.
@@ -132,6 +134,8 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     (1000, 3)
     """
 
+    _whitening: FloatArray | None = None  # set by a fit whose channels share noise
+
     def __init__(
         self,
         likelihood: str = "gaussian",
@@ -143,7 +147,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         noise: str = "robust",
         source_shape: float | str = "auto",
         init: str = "search",
-        n_init: int = 2,
+        n_init: int | str = "auto",
         n_sweeps: int | str = "auto",
         output: str = "binary",
         causal: bool = False,
@@ -290,8 +294,12 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         """
         series, units = self._series(X, lengths), self._units
         n_seen = np.count_nonzero(~np.isnan(series.values), axis=1)
+        log_scales = np.log(units.scale[units.used])
+        if self._whitening is not None:
+            mapped = log_scales - np.linalg.slogdet(self._whitening)[1] / len(log_scales)
+            log_scales = np.append(mapped, log_scales)
         total = run_filter(series, self._parameters).log_likelihood
-        return float(total - n_seen @ np.log(units.scale[units.used])) / len(series.starts)
+        return float(total - n_seen @ log_scales) / len(series.starts)
 
     def sample(self, n_steps: int = 1, random_state: Seed = None) -> tuple[FloatArray, FloatArray]:
         """Draw a series from the fitted model, without spikes.
@@ -313,6 +321,8 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         require_memory(40 * n_steps * (self.n_features_in_ + self.n_chains_), f"{n_steps=}")
         seed = draw_seed(self.random_state if random_state is None else random_state)
         values, states = simulate(self._parameters, n_steps, np.random.default_rng(seed))
+        if self._whitening is not None:
+            values = np.linalg.solve(self._whitening, values[: len(self._whitening)])
         return self._units.centre + self._units.restore(values.T), self._columns(states)
 
     def __sklearn_tags__(self) -> Tags:
@@ -328,11 +338,11 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         self._check_output()
         numbers = ("alpha", "gamma", "delta", "source_shape")
         *hyper, shape = (check_positive(name, getattr(self, name), auto=True) for name in numbers)
-        n_init = check_positive("n_init", self.n_init, whole=True)
+        n_init = check_positive("n_init", self.n_init, auto=True, whole=True)
         n_sweeps = check_positive("n_sweeps", self.n_sweeps, auto=True, whole=True)
         n_sweeps = n_sweeps or SWEEPS[self.init]
         given = prior.Given(*hyper)
-        self._require_memory(X.shape, given, n_init, n_sweeps)
+        self._require_memory(X.shape, given, n_init or AUTO_RUNS, n_sweeps)
 
         self._seed, self._units = draw_seed(self.random_state), measure_units(X)
         self._spike_rate = SPIKE_RATE if self.noise == "robust" else 0.0
@@ -351,17 +361,20 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        self._publish(best.parameters)
+        self._publish(best.parameters, best.whitening)
         self.init_scores_ = scores
         self.traces_ = dict(zip(runs.TRACES, traces.swapaxes(0, 1), strict=True))
         self.traces_["n_chains"] = self.traces_["n_chains"].astype(int)
         kept = self.traces_["n_chains"][:, n_sweeps // 2 :].ravel()
         self.n_chains_proba_ = np.bincount(kept) / len(kept)
 
-    def _publish(self, parameters: Parameters) -> None:
+    def _publish(self, parameters: Parameters, whitening: FloatArray | None) -> None:
+        self._parameters, self._whitening = parameters, whitening
+        if whitening is not None:
+            self._parameters = double_parameters(parameters, whitening)
+            parameters = plain_parameters(parameters, whitening)
         units, noise = self._units, parameters.noise
         inflation = noise.dof / (noise.dof - 2)  # a Student-t's variance over its squared scale
-        self._parameters = parameters
         self.n_chains_ = len(parameters.weights)
         self._n_features_out = max(self.n_chains_, 1)
         self.components_ = units.restore(parameters.weights)
@@ -397,7 +410,8 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         values, starts = check_series(self, X, lengths, reset=False)
         n_cells = len(values) * (self.n_features_in_ + self.n_chains_)
         require_memory(40 * n_cells, f"X of shape {values.shape}")
-        return self._units.standardise(values, starts, self._spike_rate)
+        series = self._units.standardise(values, starts, self._spike_rate)
+        return series if self._whitening is None else double_series(series, self._whitening)
 
     def _infer(self, series: Series) -> np.ndarray:
         parameters, proba = self._parameters, self.output == "proba"

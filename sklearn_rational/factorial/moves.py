@@ -80,6 +80,15 @@ def without(
     return model
 
 
+def as_noise(model: Additive, gone: BoolArray) -> Additive:
+    """A copy in which the baseline and the noise have taken over these chains."""
+    added = model.weights[gone].T @ model.states[gone]
+    plain = without(model, np.flatnonzero(gone), False)
+    plain.baseline = model.baseline + added.mean(axis=1)
+    plain.noise = model.noise._replace(variance=model.noise.variance + added.var(axis=1))
+    return plain
+
+
 class Moves:
     """Each method yields moves from a model, the most promising first, and leaves it unchanged."""
 
@@ -88,28 +97,28 @@ class Moves:
         sizes = np.abs(np.nan_to_num(series.values))
         self.reach = 1 + 2 * np.quantile(sizes, 0.99, axis=1, keepdims=True)
 
-    def separations(self, model: Additive) -> Iterator[Move]:
+    def separations(self, model: Additive, thorough: bool = True) -> Iterator[Move]:
         """Births that bring their own path, so that they work while many chains are missing."""
-        spread = np.sqrt(model.noise.variance)
-        signal = np.clip(model.residual, -self.reach, self.reach) / spread[:, None]
+        signal = self._signal(model)
         separator = Separator(signal, model.series.starts, self.rng)
-        for jump in chain(self._jumps(signal, {3: 2, 1: 1, 10: 1}), separator.slowest()):
-            path = separator.path(jump)
-            if path.any() and not path.all():
-                on, off = (signal @ part / part.sum() * spread for part in (path, ~path))
-                if self.positive and (on - off).sum() < 0:
-                    path, on, off = ~path, off, on
-                trial = model.copy()
-                trial.add_chains((on - off)[None])
-                trial.set_chain(len(model.weights), path)
-                trial.baseline = model.baseline + off
-                yield Move(trial, np.empty(0, np.intp))
+        jumps = self._jumps(signal, {3: 2, 1: 1, 10: 1} if thorough else {3: 1})
+        paths = map(separator.path, chain(jumps, separator.slowest() if thorough else ()))
+        return self._add_paths(model, signal, paths)
+
+    def clearest(self, model: Additive) -> Iterator[Move]:
+        """The first of the separations alone."""
+        return self.separations(model, thorough=False)
+
+    def splits(self, model: Additive) -> Iterator[Move]:
+        """Births of chains that switch at about every other step, or more often."""
+        signal = self._signal(model)
+        separator = Separator(signal, model.series.starts, self.rng)
+        return self._add_paths(model, signal, separator.splits())
 
     def births(self, model: Additive) -> Iterator[Move]:
         """A chain whose weight is a jump that recurs in the residual."""
         spread = np.sqrt(model.noise.variance)
-        signal = model.residual / spread[:, None]
-        for jump in self._jumps(signal, {1: 3, 4: 1}):
+        for jump in self._jumps(model.standard_errors, {1: 3, 4: 1}):
             yield self._birth(model.copy(), jump * spread)
             yield self._birth(model.copy(), -jump * spread)
 
@@ -152,6 +161,27 @@ class Moves:
             for left_on in (False, True) if has_twin else (None,):
                 trial = without(model, [m], left_on)
                 yield Move(trial, entangled(trial, model.weights[m], self.rng))
+
+    def _signal(self, model: Additive) -> FloatArray:
+        signal = model.residual
+        np.minimum(np.maximum(signal, -self.reach, out=signal), self.reach, out=signal)
+        signal /= np.sqrt(model.noise.variance)[:, None]
+        return signal
+
+    def _add_paths(
+        self, model: Additive, signal: FloatArray, paths: Iterator[BoolArray]
+    ) -> Iterator[Move]:
+        spread = np.sqrt(model.noise.variance)
+        for path in paths:
+            if path.any() and not path.all():
+                on, off = (signal @ part / part.sum() * spread for part in (path, ~path))
+                if self.positive and (on - off).sum() < 0:
+                    path, on, off = ~path, off, on
+                trial = model.copy()
+                trial.add_chains((on - off)[None])
+                trial.set_chain(len(model.weights), path)
+                trial.baseline = model.baseline + off
+                yield Move(trial, np.empty(0, np.intp))
 
     def _jumps(self, signal: FloatArray, tries_by_window: dict[int, int]) -> Iterator[FloatArray]:
         for window, n_tries in tries_by_window.items():

@@ -1,16 +1,16 @@
 """Decisions about what is noise and what is a chain, for the robust additive model."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.additive import LEAST_NOISE, Additive
 from sklearn_rational.factorial.moves import is_patchwork
 from sklearn_rational.factorial.noise import Noise
+from sklearn_rational.factorial.prior import Transitions
 from sklearn_rational.factorial.series import Priors
 
 SQUARINGS = range(1, 7)  # 3 to 127 degrees of freedom
+OUTLYING = 6.0  # in units of the noise
 
 
 def choose_noise(model: Additive, priors: Priors) -> None:
@@ -48,7 +48,7 @@ def choose_noise(model: Additive, priors: Priors) -> None:
 
 
 def _errors_grow_with_load(model: Additive) -> bool:
-    errors, load = _standard_errors(model), np.abs(model.load)
+    errors, load = model.standard_errors, np.abs(model.load)
     np.minimum(np.abs(errors, out=errors), 3, out=errors)
     return bool(_correlation(errors, load).max() > 0.08)
 
@@ -59,21 +59,33 @@ def model_error(model: Additive) -> FloatArray:
     If the chains were all there is, the errors of neighbouring steps would be unrelated. Where
     they are not, the sources drift or have many levels, and more chains would only trace that.
     """
-    errors = _standard_errors(model)
+    if model.noise.squarings != SQUARINGS[0]:  # under light tails, drift is only coloured noise
+        return np.zeros(len(model.baseline))
+    errors = model.standard_errors
     size = np.sqrt(np.minimum(errors**2 * model.noise.variance[:, None], 1).mean(axis=1))
     growth = (model.noise.load_noise / model.noise.variance)[:, None]
     tame = np.clip(errors / np.sqrt(1 + growth * model.load**2), -1, 1)
-    drift = _correlation(tame[:, 1:], tame[:, :-1])
-    drifts = drift > 0.03 + 3 / np.sqrt(errors.shape[1])
-    if model.noise.squarings == SQUARINGS[0]:
-        # Enough chains can trace the drift itself, but they then switch together.
-        uneven = (model.noise.load_noise > 0) | (size**2 > 16 * model.noise.variance)
-        drifts |= uneven & is_patchwork(model)
-        most = np.ones_like(drift)
-    else:  # a slight drift under light tails is coloured noise, and needs a slight allowance
-        most = np.minimum(drift / 0.5, 1)
-    tolerance = np.minimum(4 * size / LEAST_NOISE, most)
+    drifts = _correlation(tame[:, 1:], tame[:, :-1]) > 0.03 + 3 / np.sqrt(errors.shape[1])
+    # Enough chains can trace the drift itself, but they then switch together.
+    uneven = (model.noise.load_noise > 0) | (size**2 > 16 * model.noise.variance)
+    drifts |= uneven & is_patchwork(model)
+    tolerance = np.minimum(4 * size / LEAST_NOISE, 1)
     return np.where(drifts & (tolerance > 0.02), tolerance, 0)
+
+
+def are_spikes(model: Additive, counts: Transitions) -> BoolArray:
+    """The chains of one-step pulses that are only those of the spikes that happen to be alike."""
+    pulses = (10 * counts.on_on <= counts.off_on) & (counts.off_on < 0.01 * len(model.odds))
+    if not pulses.any():
+        return pulses
+    n_spikes = np.count_nonzero((np.abs(model.standard_errors) > OUTLYING).any(axis=0))
+    return pulses & (counts.off_on <= n_spikes)
+
+
+def trace_shape(model: Additive, grain: FloatArray | float) -> IntArray:
+    """The chains that only stand for a skewed or flat distribution of the noise."""
+    forgetful = lack_memory(model)
+    return np.flatnonzero(forgetful & lack_gap(model, grain) if forgetful.any() else forgetful)
 
 
 def lack_memory(model: Additive) -> BoolArray:
@@ -84,39 +96,14 @@ def lack_memory(model: Additive) -> BoolArray:
     return np.abs(counts.on_on / was_on - counts.off_on / was_off) < 0.1 + chance
 
 
-def suspects(model: Additive) -> Iterator[IntArray]:
-    """Sets of chains that may be no more than noise which the channels share."""
-    if (forgetful := np.flatnonzero(lack_memory(model))).size:
-        yield forgetful
-    n_channels, n_steps = model.load.shape
-    if correlation_gain(model) > 0.02 * n_steps + n_channels**2:
-        yield from np.arange(len(model.weights))[::-1, None]
-
-
 def lack_gap(model: Additive, grain: FloatArray | float) -> BoolArray:
     """The chains whose two levels run into each other, or are only a few counts apart."""
     scaled = model.weights / np.sqrt(model.noise.variance)
     # Each step's place on the line from a chain's off level, at 0, to its on level, at 1.
-    place = model.states + scaled @ _standard_errors(model) / (scaled**2).sum(axis=1)[:, None]
+    place = model.states + scaled @ model.standard_errors / (scaled**2).sum(axis=1)[:, None]
     off, between, on = ((np.abs(place - centre) < 0.2).sum(axis=1) for centre in (0, 0.5, 1))
     is_small = np.abs(model.weights) <= np.maximum(3.5 * grain, np.sqrt(model.noise.variance))
     return (2 * between >= np.minimum(off, on)) | is_small.all(axis=1)
-
-
-def correlation_gain(model: Additive) -> float:
-    """How much the log likelihood would rise if the noise could be correlated across channels."""
-    errors = _standard_errors(model) * model.weigh().ordinary
-    n_channels, n_steps = errors.shape
-    if n_steps < 4 * n_channels:
-        return 0.0
-    scatter = errors @ errors.T + 1e-6 * n_steps * np.eye(n_channels)
-    return n_steps * float(np.log(scatter.diagonal()).sum() - np.linalg.slogdet(scatter)[1]) / 2
-
-
-def _standard_errors(model: Additive) -> FloatArray:
-    errors = model.residual
-    errors /= np.sqrt(model.noise.variance)[:, None]
-    return errors
 
 
 def _correlation(a: FloatArray, b: FloatArray) -> FloatArray:

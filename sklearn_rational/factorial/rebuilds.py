@@ -20,22 +20,35 @@ MOST_JUMPS = 40
 
 def rebuilds(model: Additive, positive: bool, rng: np.random.Generator) -> Iterator[Additive]:
     """Yield models to start again from, if the chains look like a patchwork."""
-    n_chains, n_channels = model.weights.shape
+    n_chains = len(model.weights)
     if n_chains < 3:
         return
-    # Patches switch seldom and are seldom on.
-    share = model.states.mean(axis=1)
-    use = model.counts().off_on * share * (1 - share)
-    n_dropped = []
+    sizes = {n_chains}
+    for part in (0.15, 0.03):
+        pruned = without_patches(model, part)
+        if pruned is not None and len(pruned.weights) not in sizes:
+            sizes.add(len(pruned.weights))
+            yield pruned
     if is_patchwork(model):
         if (fresh := from_jumps(model, positive, rng)) is not None:
             yield fresh
-        n_dropped.append(max(2, n_chains // 3))
-    if n_chains > n_channels:
-        n_dropped += [np.count_nonzero(use < part * np.median(use)) for part in (0.2, 0.05)]
-    for n in dict.fromkeys(n_dropped):
-        if n:
-            yield without(model, np.argsort(use, kind="stable")[:n])
+        yield without(model, np.argsort(_use(model), kind="stable")[: max(2, n_chains // 3)])
+
+
+def without_patches(model: Additive, part: float) -> Additive | None:
+    """With more chains than channels, a copy without those used less than ``part`` of the usual."""
+    n_chains, n_channels = model.weights.shape
+    if n_chains <= max(2, n_channels):
+        return None
+    use = _use(model)
+    patches = np.flatnonzero(use * use.sum() < part * use @ use)
+    return without(model, patches) if len(patches) else None
+
+
+def _use(model: Additive) -> FloatArray:
+    """Patches switch seldom and are seldom on."""
+    share = model.states.mean(axis=1)
+    return model.counts().off_on * share * (1 - share)
 
 
 def from_jumps(model: Additive, positive: bool, rng: np.random.Generator) -> Additive | None:

@@ -6,21 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray
-from sklearn_rational.factorial import prior, smoothing
+from sklearn_rational.factorial import colour, prior, smoothing
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.chains import Chains, Parameters
 from sklearn_rational.factorial.ica import ICA
 from sklearn_rational.factorial.ica_search import SHAPES, ICASearch, ica_score
+from sklearn_rational.factorial.moves import is_patchwork
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
-from sklearn_rational.factorial.noise_search import model_error
+from sklearn_rational.factorial.noise_search import model_error, trace_shape
 from sklearn_rational.factorial.search import Search
-from sklearn_rational.factorial.series import Priors, Series, Tick
+from sklearn_rational.factorial.series import Priors, Series, Tick, weight_variance
 from sklearn_rational.factorial.slice_sampler import sweep
 from sklearn_rational.factorial.tasks import Tasks
 from sklearn_rational.factorial.twins import resolve_twins
+from sklearn_rational.factorial.whitened import map_parameters, map_series
 
 MAX_ROUNDS = 30
 MOST_REBUILDS = 6
+MOST_WHITENINGS = 3
 LEAST_ICA_NOISE = 0.1  # in standard units
 PILOT_PIECES, PILOT_STEPS = 4, 2500  # a longer series is searched on a few pieces of it first
 TRACES = ("n_chains", "log_likelihood", "alpha", "gamma", "delta")
@@ -32,6 +35,8 @@ class Solution(NamedTuple):
     priors: Priors
     score: float
     finished: bool = True
+    is_clear: bool = False  # no sign that another search could do better
+    whitening: FloatArray | None = None  # the map to the channels that the parameters are for
 
 
 def build(series: Series, states: BoolArray, parameters: Parameters) -> Chains:
@@ -63,6 +68,7 @@ def fit(
     if len(series.values):  # some channel varies
         if not from_prior:
             solutions = find_modes(series, priors, ica, tasks)
+        series = _mapped(series, _best(solutions).whitening)
         task = partial(sample, series, _best(solutions), from_prior, n_sweeps)
         traces[:], ends = zip(*tasks.run("Sampling", task), strict=True)
         solutions = list(ends) if from_prior else solutions
@@ -75,23 +81,53 @@ def find_modes(series: Series, priors: Priors, ica: bool, tasks: Tasks) -> list[
         firsts = np.linspace(0, n_steps - PILOT_STEPS, PILOT_PIECES).astype(int)
         pilot = series.take((firsts[:, None] + np.arange(PILOT_STEPS)).ravel())
     start = no_chains(pilot, priors, ica)
-    solutions = tasks.run("Searching", partial(search, pilot, start.parameters, priors))
-    priors = _best(solutions).priors
-    if np.any(priors.tolerance):
-        task = partial(search_with_tolerance, pilot, _best(solutions).parameters, priors)
+    may_whiten = priors.robust and not (ica or priors.positive)  # a map would skew the bounds
+    task = partial(search, pilot, start.parameters, priors, may_whiten=may_whiten)
+    solutions = tasks.run("Searching", task, _is_clear)
+    best, whitening = _best(solutions), None
+    if np.any(best.priors.tolerance):
+        task = partial(search_with_tolerance, pilot, best.parameters, best.priors)
         solutions = tasks.run("Allowing for model error", task)
+    elif may_whiten and not best.is_clear:
+        solutions, whitening = search_whitened(pilot, solutions, tasks)
     if pilot is not series:
-        task = partial(search, series, _best(solutions).parameters, priors)
+        best = _best(solutions)
+        task = partial(search, _mapped(series, whitening), best.parameters, best.priors)
         solutions = tasks.run("Searching all steps", task)
-    return solutions
+    return [solution._replace(whitening=whitening) for solution in solutions]
+
+
+def search_whitened(
+    series: Series, solutions: list[Solution], tasks: Tasks
+) -> tuple[list[Solution], FloatArray | None]:
+    """Map the channels so that they share no noise, and search again, for as long as they do."""
+    whitening = None
+    for n_left in reversed(range(MOST_WHITENINGS)):
+        best = _best(solutions)
+        model = Additive(_mapped(series, whitening), best.states, *best.parameters[:3])
+        if (step := colour.whitening(model)) is None:
+            break
+        whitening = step if whitening is None else step @ whitening
+        mapped, variance = map_series(series, whitening), np.nanvar(step @ model.residual, axis=1)
+        start = map_parameters(best.parameters, step, variance + 1e-6)
+        priors = best.priors._replace(weight_variance=weight_variance(mapped), grain=0.0)
+        task = partial(search, mapped, start, priors, may_whiten=n_left > 0)
+        solutions = tasks.run("Allowing for shared noise", task, _is_clear)
+    return solutions, whitening
 
 
 def search(
-    series: Series, start: Parameters, priors: Priors, rng: np.random.Generator, tick: Tick
+    series: Series,
+    start: Parameters,
+    priors: Priors,
+    rng: np.random.Generator,
+    tick: Tick,
+    may_whiten: bool = False,
 ) -> Solution:
     """Climb from the chains that ``start`` finds in the series.
 
-    A search that meets model error stops early, and returns priors that allow for it.
+    A search that meets model error stops early, and returns priors that allow for it. If the caller
+    ``may_whiten`` the channels, so does one that meets shared noise.
     """
     if start.source_shape is not None:
         model = smoothing.filtered_sources(series, start, tick=tick)
@@ -101,21 +137,43 @@ def search(
         finished = ica.run(MAX_ROUNDS)
         return _solution(ica.model, priors, ica.score, finished)
     additive = Search(smoothing.decode(series, start, tick), priors, rng, tick)
-    finished, is_fresh = additive.ascend(2), not len(start.weights)
-    if is_fresh and priors.robust and not np.any(priors.tolerance):
+    additive.settle()
+    is_fresh, is_strict = not len(start.weights), priors.robust and not np.any(priors.tolerance)
+    if is_fresh:
+        additive.grow()
+    finished = additive.ascend(2)
+    if is_fresh and is_strict and not priors.coloured:
         tolerance = model_error(additive.model)
         if tolerance.any():  # to go on would only add patches
             tolerance = np.maximum(tolerance, np.median(tolerance))  # lest one channel rule
             return _solution(additive.model, priors._replace(tolerance=tolerance), additive.score)
+    found = []
+    if is_strict and additive.shed_colour():
+        # Without the chains that traced it, decoding can bend the true ones to the noise.
+        unbent = _finish(additive, True)
+        if may_whiten and colour.whitening(additive.model) is not None:
+            return unbent
+        if not len(trace_shape(additive.model, priors.grain)):
+            found.append(unbent)
+        additive.settle()
+        finished = False
     for _ in range(MOST_REBUILDS if is_fresh else 0):
         if not additive.rebuild():
             break
         finished = False
     finished = finished or additive.ascend(MAX_ROUNDS)
     resolve_twins(additive)
-    if priors.robust and not np.any(priors.tolerance):  # the allowance does this job already
+    if is_strict:
         additive.shed_noise()
-    return _solution(additive.model, priors, additive.score, finished)
+    return _best([*found, _finish(additive, finished)])
+
+
+def _finish(search: Search, finished: bool) -> Solution:
+    model, priors, score = search.model.copy(), search.priors, search.score
+    if priors.robust and not np.any(priors.tolerance) and not search.is_white:
+        score += search.evidence(model).gain  # so that restarts compare fairly
+    is_clear = finished and search.is_white and not is_patchwork(model)
+    return _solution(model, priors, score, finished)._replace(is_clear=is_clear)
 
 
 def search_with_tolerance(
@@ -159,6 +217,14 @@ def sample(
     assert isinstance(model, Additive)
     score = model.fit_weights(priors) + prior.log_marginal(model.counts(), n_steps, priors.given)
     return traces, _solution(model, priors, score + model.log_likelihood())
+
+
+def _is_clear(solution: Solution) -> bool:
+    return solution.is_clear
+
+
+def _mapped(series: Series, whitening: FloatArray | None) -> Series:
+    return series if whitening is None else map_series(series, whitening)
 
 
 def _best(solutions: list[Solution]) -> Solution:

@@ -15,21 +15,24 @@ from typing import Self
 import numpy as np
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.factorial import prior, smoothing
+from sklearn_rational.factorial import colour, prior, smoothing
 from sklearn_rational.factorial.additive import Additive
-from sklearn_rational.factorial.moves import Move, Moves, are_twins, covering_blocks, without
-from sklearn_rational.factorial.noise_search import (
-    choose_noise,
-    correlation_gain,
-    lack_gap,
-    lack_memory,
-    suspects,
+from sklearn_rational.factorial.moves import (
+    Move,
+    Moves,
+    are_twins,
+    as_noise,
+    covering_blocks,
+    is_patchwork,
+    without,
 )
-from sklearn_rational.factorial.rebuilds import rebuilds
+from sklearn_rational.factorial.noise_search import are_spikes, choose_noise, lack_gap, trace_shape
+from sklearn_rational.factorial.rebuilds import rebuilds, without_patches
 from sklearn_rational.factorial.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Tick
 
 SHORTEST_LONE_RUN = 5  # a shorter pulse that never recurs is a spike
+MOST_PRUNINGS = 4
 CHAIN_COST = 0.02  # nats a step that a chain must earn, under the full allowance for model error
 
 Kind = Callable[[Additive], Iterator[Move]]
@@ -45,22 +48,19 @@ class Search:
         self.moves = Moves(model.series, priors.positive, rng)
         self.n_steps = len(model.odds)
         self.chain_cost = CHAIN_COST * self.n_steps * float(np.sum(np.square(priors.tolerance)))
+        self._tested: tuple[float, bool] | None = None
         self.score = self.refit(model)
-        self.settle()
 
     def ascend(self, n_rounds: int) -> bool:
         """Take each kind of move in turn; return whether all have failed in a row."""
         deaths = partial(self.moves.deaths, chain_cost=self.chain_cost)
-        kinds: list[Kind] = [
-            self.moves.separations,
-            deaths,
-            self.moves.exchanges,
-            self.moves.births,
-        ]
+        moves = self.moves
+        kinds: list[Kind] = [moves.separations, deaths, moves.exchanges, moves.splits, moves.births]
+        needless_if_white = moves.separations, moves.births
         n_idle, record = 0, self.score
         for kind in islice(cycle(kinds), n_rounds * len(kinds)):
             n_idle += 1
-            if self.climb(kind):
+            if not (kind in needless_if_white and self.is_white) and self.climb(kind):
                 before = self.score
                 self.settle()
                 if self.score > record + 0.5:  # settling can undo a move, which must not loop
@@ -69,6 +69,13 @@ class Search:
             if n_idle == len(kinds):
                 return True
         return False
+
+    @property
+    def is_white(self) -> bool:
+        """Whether the chains leave nothing but white noise, so that no birth can help."""
+        if self._tested is None or self._tested[0] != self.score:
+            self._tested = self.score, colour.is_white(self.model, self.rng)
+        return self._tested[1]
 
     def climb(self, moves: Kind) -> int:
         """Take the first move that helps, again and again; return how many were taken."""
@@ -94,9 +101,13 @@ class Search:
             self.decode(model, chains)
             rise = self.refit(model) - score
             score += rise
-        if score > wanted:
+        is_better = score > wanted
+        if is_better and self.priors.coloured and len(model.weights) > n_before:
+            evidence, order = self.evidence(model), np.arange(len(model.weights))
+            is_better = evidence.score(order >= 0) > evidence.score(order < order[-1])
+        if is_better:
             self.model, self.score = model, score
-        return score > wanted
+        return is_better
 
     def settle(self) -> None:
         """Decode all chains and refit all parameters until the score stops rising."""
@@ -129,6 +140,8 @@ class Search:
         counts = model.counts()
         always = (counts.on_off < 2) & (counts.off_off + counts.on_off < SHORTEST_LONE_RUN)
         idle = always | (counts.off_on < 2) & (counts.off_on + counts.on_on < SHORTEST_LONE_RUN)
+        if self.priors.robust:
+            idle |= are_spikes(model, counts)
         if idle.any():
             model.baseline = model.baseline + always @ model.weights
             model.keep_chains(~idle)
@@ -159,28 +172,36 @@ class Search:
             model.set_weights(np.where(flipped[:, None], -model.weights, model.weights))
         return bool(flipped.any())
 
+    def evidence(self, model: Additive) -> colour.Evidence:
+        return colour.Evidence(model, self.priors, self.tick)
+
+    def shed_colour(self) -> bool:
+        """Remove the chains that only trace coloured noise, and admit no more of their kind.
+
+        Return whether there were any.
+        """
+        model = self.model
+        sure = ~lack_gap(model, 0.0) & (self.is_white and not is_patchwork(model))
+        if sure.all():
+            return False
+        evidence = self.evidence(model)
+        kept = evidence.select(sure)
+        if kept.all():
+            return False
+        if sure.any():
+            kept = evidence.select(np.zeros_like(sure))
+        self.priors, self.model = self.priors._replace(coloured=True), as_noise(model, ~kept)
+        self.score = [self.refit(self.model) for _ in range(2)][-1]
+        return True
+
     def shed_noise(self) -> None:
-        """Remove the chains that only trace the noise's correlations, or its shape."""
-        while any(map(self.shed_as_correlation, suspects(self.model))):
-            pass
-        while (forgetful := lack_memory(self.model)).any():
-            if not (
-                noise := np.flatnonzero(forgetful & lack_gap(self.model, self.priors.grain))
-            ).size:
-                break
+        """Remove the chains that only trace the noise's colour, or its shape."""
+        if self.shed_colour():
+            self.settle()
+        while len(noise := trace_shape(self.model, self.priors.grain)):
             smallest = noise[(self.model.weights[noise] ** 2).sum(axis=1).argmin()]
             trial = self.branch(without(self.model, [smallest]))
             self.model, self.score = trial.model, trial.score
-        self.score += correlation_gain(self.model)  # so that restarts compare fairly
-
-    def shed_as_correlation(self, chains: IntArray) -> bool:
-        """Remove these chains if noise that is correlated across channels would do as well."""
-        plain = without(self.model, chains)
-        score = max(self.refit(plain) for _ in range(4))
-        if score + correlation_gain(plain) < self.score + correlation_gain(self.model):
-            return False
-        self.model, self.score = plain, score
-        return True
 
     def branch(self, model: Additive) -> Self:
         """A search that has settled on another model."""
@@ -189,15 +210,37 @@ class Search:
         other.settle()
         return other
 
+    def grow(self) -> None:
+        """Separate chains until none is left, and clear away the patches that this leaves.
+
+        With more chains than channels the weights come out right long before the paths do.
+        """
+        self.climb(self.moves.clearest)
+        self.settle()
+        for _ in range(MOST_PRUNINGS):
+            pruned = without_patches(self.model, 0.1)
+            if pruned is None or self.model.noise.squarings == 1:
+                return
+            self.refit(pruned)
+            other = self.branch(self.redecode(pruned))
+            if not other.is_white and other.climb(self.moves.separations):
+                other.settle()
+            if other.score < self.score + 10:
+                return
+            self.model, self.score = other.model, other.score
+
+    def redecode(self, model: Additive) -> Additive:
+        """A model with these parameters, whose paths owe nothing to the present ones."""
+        model = smoothing.decode(model.series, model.parameters(self.priors.given), self.tick)
+        self.refit(model)
+        return model
+
     def rebuild(self) -> bool:
         """Try other sets of chains, each decoded from scratch; return whether one was better."""
         for model in rebuilds(self.model, self.priors.positive, self.rng):
             score = self.refit(model)
             for _ in range(4):
-                model = smoothing.decode(
-                    model.series, model.parameters(self.priors.given), self.tick
-                )
-                self.refit(model)
+                model = self.redecode(model)
                 before, score = score, self.refit(model)
                 if score - before < max(10, (self.score - score) / 4):
                     break

@@ -55,6 +55,7 @@ class Priors(NamedTuple):
     noise_scale: float = 1e-3  # ... and this scale
     # (channels,) or 0: the share of the full allowance for model error; see noise_search.
     tolerance: FloatArray | float = 0.0
+    coloured: bool = False  # whether a chain must also pay under coloured noise; see colour
     grain: FloatArray | float = 0.0  # (channels,), the size of one count; 0 unless all are whole
 
     @property
@@ -147,20 +148,23 @@ def _originals(X: FloatArray, centre: FloatArray, scale: FloatArray) -> IntArray
     return original
 
 
+def weight_variance(series: Series) -> FloatArray:
+    """Wide enough for any level that the series reaches a few times."""
+    rank = max(0, len(series.starts) - 4)
+    reach = [np.partition(np.fmax(np.abs(channel), 0), rank)[rank] for channel in series.values]
+    return np.maximum(1, np.array(reach) / 3) ** 2
+
+
 def choose_priors(
     series: Series, units: Units, given: Given, positive: bool, source_shape: float | None
 ) -> Priors:
-    """Make the weights' prior wide enough for any level that the series reaches a few times."""
-    sizes = np.abs(np.nan_to_num(series.values))
-    rank = max(0, sizes.shape[1] - 4)
-    reach = np.partition(sizes, rank, axis=1)[:, rank]
     scale = units.scale[units.used]
     zero = -units.centre[units.used] / scale
     levels = ((row - z) * s for row, z, s in zip(series.values, zero, scale, strict=True))
     is_whole = [not (np.abs(level - level.round()) > 1e-6).any() for level in levels]
     return Priors(
         given,
-        weight_variance=np.maximum(1, reach / 3) ** 2,
+        weight_variance=weight_variance(series),
         least_weight=0.0 if positive else -np.inf,
         least_baseline=zero if positive else np.full_like(zero, -np.inf),
         robust=series.spike_rate > 0,

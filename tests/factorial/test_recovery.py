@@ -126,6 +126,29 @@ def test_no_chain_is_spent_on_spikes(weights, rng):
     recover(X, states)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_no_chain_is_spent_on_glitches_of_single_channels(seed, rng):
+    X, states = make_on_off_sources(3000, 6, 4, noise=0.3, random_state=seed)
+    recover(X + (rng.random(X.shape) < 0.003) * rng.uniform(10, 80, X.shape), states, least=0.97)
+
+
+def test_a_source_that_flips_at_every_step(planted):
+    flips = np.arange(800)[:, None] % 2
+    recover(planted[0] + flips * [1, -1, 2, 1], np.hstack([planted[1], flips]))
+
+
+def test_a_second_search_is_made_only_if_the_first_leaves_doubt(planted, rng):
+    X = planted[0]
+    skewed = X + rng.exponential(0.3, X.shape)
+    for series, n_init, expected in [(X, "auto", 1), (X, 2, 2), (skewed, "auto", 2)]:
+        alone, paired = (
+            InfiniteFactorialHMM(n_init=n_init, n_jobs=n_jobs, random_state=0).fit(series)
+            for n_jobs in (1, 2)
+        )
+        assert len(alone.init_scores_) == expected
+        assert_array_equal(alone.init_scores_, paired.init_scores_)
+
+
 @pytest.mark.parametrize("positive", [False, True])
 def test_rare_recurring_pulses_are_a_chain(positive):
     X, fridge = make_on_off_sources(4000, weights=[[120]], baseline=60, noise=5, random_state=0)
