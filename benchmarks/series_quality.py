@@ -1,9 +1,9 @@
 """How well InfiniteFactorialHMM finds known sources.
 
-    python benchmarks/series_quality.py [planted] [power] [speech]
+    python benchmarks/series_quality.py [planted] [noises] [power] [speech]
 
 The estimator is never told the number of sources. Its peer on planted series, FastICA followed by a
-two-state HMM for each component, is told it, and needs hmmlearn. The other parts read
+two-state HMM for each component, is told it, and needs hmmlearn. The last two read
 series/redd_day1.npz and series/speech.npz in the folder that SKLEARN_RATIONAL_DATA names.
 """
 
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from measuring import DATA
 from scipy.optimize import linear_sum_assignment
+from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import FastICA
 
@@ -85,6 +86,32 @@ def planted():
             }
 
 
+def noises():
+    """Four chains in six channels, under white noise of 0.3 and something more."""
+    for seed in SEEDS:
+        X, truth = make_on_off_sources(3000, 6, 4, noise=0.3, random_state=seed)
+        rng = np.random.default_rng(100 + seed)
+        white = rng.normal(size=X.shape)
+        slow = lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], white, axis=0)
+        extras = {
+            "nothing": 0,
+            "shared": white[:, :1],
+            "lingering": 0.2 * slow,
+            "shared and lingering": 0.5 * slow[:, :1],
+            "skewed": rng.exponential(0.5, X.shape),
+            "glitches": (rng.random(X.shape) < 0.003) * rng.uniform(10, 80, X.shape),
+        }
+        for case, extra in extras.items():
+            start = time.process_time()
+            ours = InfiniteFactorialHMM(random_state=0).fit_transform(X + extra)
+            yield {
+                "case": case,
+                "seconds": time.process_time() - start,
+                "agreement": mean_correlation(truth, ours),
+                "right count": ours.shape == truth.shape,
+            }
+
+
 def power():
     """The accuracy of Valera and others (2015); the baseline may stand for a device too."""
     houses = np.load(DATA / "series" / "redd_day1.npz")
@@ -119,9 +146,9 @@ def speech():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (planted, power, speech)}
+    parts = {part.__name__: part for part in (planted, noises, power, speech)}
     for name in sys.argv[1:] or parts:
-        if name != "planted" and not DATA.is_dir():
+        if name in ("power", "speech") and not DATA.is_dir():
             print(f"Skipping {name}: no data folder; set SKLEARN_RATIONAL_DATA.")
             continue
         table = pd.DataFrame(parts[name]()).groupby("case", sort=False).mean()

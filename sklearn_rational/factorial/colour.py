@@ -20,7 +20,8 @@ LEEWAY = 3.0  # nats for each run of a faint chain
 FAINT = 12.0  # the squared size of a weight, in units of the noise
 SLOW = 8  # steps
 PIECE = 4000  # steps
-RIDGE = 1e-4  # in units of the noise variance
+RIDGE = 1e-2  # the least variance that counts in any direction, in units of the noise
+FLAT = 1e-6  # a direction in which the series varies less is one of exact dependence
 
 
 def is_white(model: Additive, rng: np.random.Generator) -> bool:
@@ -61,10 +62,15 @@ class Evidence:
         share = model.states.mean(axis=1)
         sharpness = self.n_cells * priors.weight_variance / noise.variance
         self.costs = np.log1p(np.outer(share * (1 - share), sharpness)).sum(axis=1) / 2
+        self.overlap = model.weights / noise.variance @ model.weights.T
         self.gain = self._gain()
         if self.gain < 0.01 * len(model.odds):
             # Only the best path is scored, and a faint chain has many that are nearly as good.
-            faint = (model.weights**2 @ (1 / noise.variance) < FAINT) & ~lack_memory(model)
+            # Chains that lie along one line are more likely the levels of one drifting component.
+            sizes = self.overlap.diagonal()
+            is_alone = (self.overlap**2 > 0.95 * np.outer(sizes, sizes)).sum(axis=1) == 1
+            is_alone |= len(width) < 3  # in so few channels, true chains line up too
+            faint = (sizes < FAINT) & is_alone & ~lack_memory(model)
             self.costs -= LEEWAY * self.counts.off_on * faint
 
     def score(self, kept: BoolArray) -> float:
@@ -96,15 +102,14 @@ class Evidence:
         n_channels, n_steps = self.residual.shape
         if self.gain > 0.05 * n_steps:
             return 0.0
-        weights = self.model.weights[gone]
-        overlap = weights / self.model.noise.variance @ weights.T
+        overlap = self.overlap[np.ix_(gone, gone)]
         n_components = overlap.trace() ** 2 / (overlap**2).sum()
         return n_components * (n_channels / 2 + 2 * len(PAST)) * np.log(n_steps)
 
     def _gain(self) -> float:
         """What colour adds to the log likelihood of the whole model, beyond chance."""
         errors = self._errors(np.ones(len(self.costs), bool))
-        white = self._gaussian(np.einsum("dt,dt->d", errors, errors))
+        white = self._gaussian(np.einsum("dt,dt->d", errors, errors), RIDGE)
         n_parameters = len(errors) * (len(PAST) + self.may_rotate * len(errors) / 2)
         return max(0.0, self._fit(errors) - white - n_parameters)
 
@@ -117,11 +122,12 @@ class Evidence:
         return errors
 
     def _fit(self, errors: FloatArray) -> float:
-        log_volume = 0.0
+        log_volume, floor = 0.0, np.full(len(errors), RIDGE)
         if self.may_rotate:
             same = errors @ errors.T / self.n_cells[0] + RIDGE * np.eye(len(errors))
             means = np.add.reduceat(errors, np.arange(0, errors.shape[1], SLOW), axis=1)
-            errors = eigh(means @ means.T, same, check_finite=False)[1].T @ errors
+            rotation = eigh(means @ means.T, same, check_finite=False)[1]
+            errors, floor = rotation.T @ errors, floor @ rotation**2
             log_volume = self.n_cells[0] * np.linalg.slogdet(same)[1] / 2
         gram, longest = np.zeros((len(errors), len(PAST) + 1, len(PAST) + 1)), PAST[-1]
         for start in range(0, errors.shape[1], PIECE):
@@ -136,10 +142,10 @@ class Evidence:
             gram += terms @ terms.swapaxes(1, 2)
         gram += (1e-9 * gram + 1e-9) * np.eye(len(PAST) + 1)
         # The last pivot is what least squares on the other terms leaves.
-        return self._gaussian(np.linalg.cholesky(gram)[:, -1, -1] ** 2) - log_volume
+        return self._gaussian(np.linalg.cholesky(gram)[:, -1, -1] ** 2, floor) - log_volume
 
-    def _gaussian(self, squares: FloatArray) -> float:
-        return -float(self.n_cells @ np.log(squares / self.n_cells + RIDGE)) / 2
+    def _gaussian(self, squares: FloatArray, floor: FloatArray | float) -> float:
+        return -float(self.n_cells @ np.log(squares / self.n_cells + floor)) / 2
 
 
 def complete_steps(model: Additive) -> BoolArray | None:
@@ -149,19 +155,25 @@ def complete_steps(model: Additive) -> BoolArray | None:
     return complete if np.count_nonzero(complete) >= max(4 * len(missing), n_seen / 3) else None
 
 
-def whitening(model: Additive) -> FloatArray | None:
-    """A map to channels of unrelated noise and about unit size, if the noise clearly needs one."""
+def whitening(model: Additive) -> tuple[FloatArray, FloatArray] | None:
+    """If the channels clearly share noise, a map to ones that do not, and their noise variances."""
     complete, (n_channels, n_steps) = complete_steps(model), model.load.shape
     if complete is None or model.noise.load_noise.any():
         return None
-    steps = complete & (model.weigh().ordinary > 0.5)
-    errors = model.standard_errors[:, steps]
-    errors = errors[:, (np.abs(errors) < OUTLYING).all(axis=0)]
-    covariance = errors @ errors.T / max(1, errors.shape[1]) + RIDGE * np.eye(n_channels)
+    errors, spread = model.standard_errors, np.sqrt(model.noise.variance)
+    steps = complete & (model.weigh().ordinary > 0.5) & (np.abs(errors) < OUTLYING).all(axis=0)
+    if (n := np.count_nonzero(steps)) <= 2 * n_channels:
+        return None
+    errors, values = errors[:, steps], model.series.values[:, steps] / spread[:, None]
+    # A total beside its parts leaves a direction with nothing in it, which must not be blown up.
+    sizes, directions = np.linalg.eigh(np.atleast_2d(np.cov(values)))
+    flat = directions[:, sizes < FLAT]
+    covariance = errors @ errors.T / n + flat @ flat.T + FLAT * np.eye(n_channels)
     sizes, directions = np.linalg.eigh(covariance)
-    gain = errors.shape[1] * (np.log(covariance.diagonal()).sum() - np.log(sizes).sum()) / 2
+    gain = n * (np.log(covariance.diagonal()).sum() - np.log(sizes).sum()) / 2
     if gain < 0.02 * n_steps + n_channels**2:
         return None
     # Of all such maps, the symmetric one keeps each channel most like itself.
-    matrix = directions / np.sqrt(sizes) @ directions.T / np.sqrt(model.noise.variance)
-    return matrix / np.maximum(1, (matrix @ model.series.values[:, steps]).std(axis=1))[:, None]
+    matrix = directions / np.sqrt(sizes) @ directions.T
+    scale = np.maximum(1, (matrix @ values).std(axis=1))
+    return matrix / spread / scale[:, None], scale**-2.0

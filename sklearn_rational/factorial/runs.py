@@ -105,11 +105,12 @@ def search_whitened(
     for n_left in reversed(range(MOST_WHITENINGS)):
         best = _best(solutions)
         model = Additive(_mapped(series, whitening), best.states, *best.parameters[:3])
-        if (step := colour.whitening(model)) is None:
+        if (found := colour.whitening(model)) is None:
             break
+        step, variance = found
         whitening = step if whitening is None else step @ whitening
-        mapped, variance = map_series(series, whitening), np.nanvar(step @ model.residual, axis=1)
-        start = map_parameters(best.parameters, step, variance + 1e-6)
+        mapped = map_series(series, whitening)
+        start = map_parameters(best.parameters, step, variance)
         priors = best.priors._replace(weight_variance=weight_variance(mapped), grain=0.0)
         task = partial(search, mapped, start, priors, may_whiten=n_left > 0)
         solutions = tasks.run("Allowing for shared noise", task, _is_clear)

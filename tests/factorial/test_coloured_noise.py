@@ -66,6 +66,20 @@ def test_a_stored_model_filters_in_batches(shared):
     assert_array_equal(np.vstack([first, stored.filter(X[333:], state)[0]]), stored.transform(X))
 
 
+@pytest.mark.parametrize("decimals", [1, 3, 15])
+def test_a_total_beside_its_parts(decimals):
+    X, states = make_on_off_sources(1500, 4, 3, noise=0.3, random_state=2)
+    X = np.column_stack([X, X.sum(axis=1).round(decimals)])
+    assert agreement(states, InfiniteFactorialHMM(random_state=0).fit_transform(X)) > 0.97
+
+
+def test_glitches_in_shared_noise(shared):
+    X, states, _ = shared
+    X = X.copy()
+    X[[100, 400, 700, 900, 1300], range(5)] += 70 * UNITS
+    assert agreement(states, InfiniteFactorialHMM(random_state=0).fit_transform(X)) > 0.97
+
+
 @pytest.mark.parametrize("n_chains", [0, 3])
 def test_noise_that_lingers(n_chains):
     weights = [[1, 0, 1, -1], [0, 1, -1, -0.5], [1, 1, 0, 1]]
