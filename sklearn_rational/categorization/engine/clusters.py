@@ -170,18 +170,24 @@ def _student_terms(x: float, freedom: Any, location: Any, spread_: Any) -> tuple
 
 @inlined
 def _fractions(
-    stats: FloatArray, k: int, me: Any, prior: Prior, codes: IntArray, i: int, first: int
+    stats: FloatArray, k: int, own: int, prior: Prior, codes: IntArray, i: int, first: int
 ) -> Any:
-    """The product of P(value | cluster) over one run of discrete columns, less the row ``me``."""
+    """The product of P(value | cluster) over one run of discrete columns, less row ``i``."""
     starts, pseudo = prior.starts, prior.pseudo
     top = bottom = spread(stats, 1)
+    # Taking the row out of one cluster is cheaper than taking nothing out of all the others.
+    seat, out = (np.uint64(own), 1.0) if own != NOBODY else (np.uint64(0), 0.0)
+    own_top = own_bottom = 1.0
     for d in range(np.uint64(first), np.uint64(min(first + prior.run, codes.shape[1]))):
         if codes[i, d] != MISSING:
             observed = np.uint64(starts[d])
             value = observed + np.uint64(1 + codes[i, d])
-            top *= load(stats, (value, k)) - me + pseudo[value]
-            bottom *= load(stats, (observed, k)) - me + pseudo[observed]
-    return top / bottom
+            top *= load(stats, (value, k)) + pseudo[value]
+            bottom *= load(stats, (observed, k)) + pseudo[observed]
+            own_top *= stats[value, seat] - out + pseudo[value]
+            own_bottom *= stats[observed, seat] - out + pseudo[observed]
+    me = only(stats, own - k)
+    return top / bottom * (1.0 - me) + me * (own_top / own_bottom)
 
 
 @inlined
@@ -205,7 +211,7 @@ def weigh(
         # The likelihood is product * 2**power, which no number of columns can underflow.
         product, power, first = spread(out, 1), spread(out, 0), int64(0)
         while first < n_discrete:
-            product *= _fractions(stats, k, me, prior, codes, i, first)
+            product *= _fractions(stats, k, own, prior, codes, i, first)
             first += prior.run
             if in_logs:
                 product, power = mantissa(product), power + exponent(product)
