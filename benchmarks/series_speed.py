@@ -44,7 +44,7 @@ def channels():
 
 
 def jobs():
-    X, _ = make_on_off_sources(300_000, random_state=0)
+    X, _ = make_on_off_sources(1_000_000, random_state=0)
     InfiniteFactorialHMM().fit(X[:20_000])
     seconds, results = [], []
     for n_jobs in (1, 2):

@@ -148,8 +148,12 @@ def search(
         if tolerance.any():  # to go on would only add patches
             tolerance = np.maximum(tolerance, np.median(tolerance))  # lest one channel rule
             return _solution(additive.model, priors._replace(tolerance=tolerance), additive.score)
-    found = []
-    if is_strict and additive.shed_colour():
+    # The chains of an earlier search have been told from noise already.
+    is_vetted = (
+        finished and not priors.coloured and len(additive.model.weights) <= len(start.weights)
+    )
+    found, sheds = [], is_strict and not is_vetted
+    if sheds and additive.shed_colour():
         # Without the chains that traced it, decoding can bend the true ones to the noise.
         unbent = _finish(additive, True)
         if may_whiten and colour.whitening(additive.model) is not None:
@@ -164,7 +168,7 @@ def search(
         finished = False
     finished = finished or additive.ascend(MAX_ROUNDS)
     resolve_twins(additive)
-    if is_strict:
+    if sheds:
         additive.shed_noise()
     return _best([*found, _finish(additive, finished)])
 

@@ -113,7 +113,7 @@ class Units(NamedTuple):
 
 def pieces(n_steps: int, n_channels: int) -> Iterator[slice]:
     """Consecutive ranges of steps whose cells fit in the cache."""
-    size = max(64, PIECE_CELLS // max(1, n_channels))
+    size = max(512, PIECE_CELLS // max(1, n_channels))  # some work loops over the channels
     return (slice(start, start + size) for start in range(0, n_steps, size))
 
 
