@@ -12,7 +12,7 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.births import principal_directions
-from sklearn_rational.factorial.noise_search import OUTLYING, lack_memory
+from sklearn_rational.factorial.noise_search import OUTLYING, lack_memory, share_a_line
 from sklearn_rational.factorial.series import Priors, Tick
 
 PAST = (1, 4, 16, 64)  # an error is predicted from the means of so many earlier ones
@@ -66,11 +66,8 @@ class Evidence:
         self.gain = self._gain()
         if self.gain < 0.01 * len(model.odds):
             # Only the best path is scored, and a faint chain has many that are nearly as good.
-            # Chains that lie along one line are more likely the levels of one drifting component.
-            sizes = self.overlap.diagonal()
-            is_alone = (self.overlap**2 > 0.95 * np.outer(sizes, sizes)).sum(axis=1) == 1
-            is_alone |= len(width) < 3  # in so few channels, true chains line up too
-            faint = (sizes < FAINT) & is_alone & ~lack_memory(model)
+            is_alone = ~share_a_line(model) | (len(width) < 3)  # then true chains line up too
+            faint = (self.overlap.diagonal() < FAINT) & is_alone & ~lack_memory(model)
             self.costs -= LEEWAY * self.counts.off_on * faint
 
     def score(self, kept: BoolArray) -> float:

@@ -13,6 +13,7 @@ from sklearn_rational.factorial.series import Series
 
 BLOCK = 5
 SURPRISING = 4.0
+GLITCH = 9.0  # the mean squared error of a step, in units of the noise
 
 
 class Move(NamedTuple):
@@ -166,6 +167,9 @@ class Moves:
         signal = model.residual
         np.minimum(np.maximum(signal, -self.reach, out=signal), self.reach, out=signal)
         signal /= np.sqrt(model.noise.variance)[:, None]
+        # A glitch would draw the separation of a faint chain to itself.
+        wild = np.pad(np.einsum("dt,dt->t", signal, signal) > GLITCH * len(signal), 1)
+        signal[:, wild[1:-1] & ~wild[:-2] & ~wild[2:]] = 0
         return signal
 
     def _add_paths(

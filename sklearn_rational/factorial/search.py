@@ -26,7 +26,13 @@ from sklearn_rational.factorial.moves import (
     is_patchwork,
     without,
 )
-from sklearn_rational.factorial.noise_search import are_spikes, choose_noise, lack_gap, trace_shape
+from sklearn_rational.factorial.noise_search import (
+    are_spikes,
+    choose_noise,
+    lack_gap,
+    share_a_line,
+    trace_shape,
+)
 from sklearn_rational.factorial.rebuilds import rebuilds, without_patches
 from sklearn_rational.factorial.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Tick
@@ -181,7 +187,8 @@ class Search:
         Return whether there were any.
         """
         model = self.model
-        sure = ~lack_gap(model, 0.0) & (self.is_white and not is_patchwork(model))
+        is_suspect = lack_gap(model, 0.0) | share_a_line(model)
+        sure = ~is_suspect & (self.is_white and not is_patchwork(model))
         if sure.all():
             return False
         evidence = self.evidence(model)

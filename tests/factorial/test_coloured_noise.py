@@ -16,10 +16,16 @@ UNITS = np.array([1, 30, 0.01, 1, 5])
 COVARIANCE = (0.09 * np.eye(5) + 1) * np.outer(UNITS, UNITS)
 
 
+def shared_noise(n_steps, seed):
+    # The default method gives other numbers with another LAPACK.
+    rng = np.random.default_rng(seed)
+    return rng.multivariate_normal(np.zeros(5), COVARIANCE, n_steps, method="cholesky")
+
+
 @pytest.fixture(scope="module")
 def shared():
     X, states = make_on_off_sources(1500, 5, 3, noise=0, random_state=1)
-    X = X * UNITS + np.random.default_rng(0).multivariate_normal(np.zeros(5), COVARIANCE, 1500)
+    X = X * UNITS + shared_noise(1500, 0)
     return X, states, InfiniteFactorialHMM(random_state=0).fit(X)
 
 
@@ -48,9 +54,9 @@ def test_samples_share_their_noise_too(shared):
 
 
 def test_the_score_is_a_density_in_the_units_of_the_data():
-    truth = multivariate_normal(np.zeros(5), COVARIANCE, seed=0)
-    model = InfiniteFactorialHMM(random_state=0).fit(truth.rvs(1500))
-    X = truth.rvs(1000)
+    truth = multivariate_normal(np.zeros(5), COVARIANCE)
+    model = InfiniteFactorialHMM(random_state=0).fit(shared_noise(1500, 0))
+    X = shared_noise(1000, 1)
     assert model.n_chains_ == 0
     assert model.score(X) == pytest.approx(truth.logpdf(X).mean(), abs=0.04)
     X[:, [0, 2, 3, 4]] = np.nan
