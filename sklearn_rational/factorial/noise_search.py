@@ -59,7 +59,9 @@ def model_error(model: Additive) -> FloatArray:
     If the chains were all there is, the errors of neighbouring steps would be unrelated. Where
     they are not, the sources drift or have many levels, and more chains would only trace that.
     """
-    if model.noise.squarings != SQUARINGS[0]:  # under light tails, drift is only coloured noise
+    spikes = model.weigh().ordinary < 0.5
+    gives_up = np.count_nonzero(spikes[1:] & spikes[:-1]) > 0.05 * len(spikes)  # on whole stretches
+    if model.noise.dof > 7 and not gives_up:  # under light tails, drift is only coloured noise
         return np.zeros(len(model.baseline))
     errors = model.standard_errors
     size = np.sqrt(np.minimum(errors**2 * model.noise.variance[:, None], 1).mean(axis=1))
@@ -70,7 +72,7 @@ def model_error(model: Additive) -> FloatArray:
     uneven = (model.noise.load_noise > 0) | (size**2 > 16 * model.noise.variance)
     drifts |= uneven & is_patchwork(model)
     tolerance = np.minimum(4 * size / LEAST_NOISE, 1)
-    return np.where(drifts & (tolerance > 0.02), tolerance, 0)
+    return np.where((drifts | gives_up) & (tolerance > 0.02), tolerance, 0)
 
 
 def are_spikes(model: Additive, counts: Transitions) -> BoolArray:
