@@ -50,6 +50,11 @@ class Additive(Chains):
         errors /= np.sqrt(self.noise.variance)[:, None]
         return errors
 
+    @property
+    def overlap(self) -> FloatArray:
+        """The inner products of the chains' weights, in units of the noise."""
+        return self.weights / self.noise.variance @ self.weights.T
+
     def weigh(self) -> Weighing:
         return weigh(self.series.values, self.odds, self.baseline, self.load, self.noise)
 
@@ -145,7 +150,7 @@ class Additive(Chains):
     def _draw_gain(self, precision: FloatArray, rng: np.random.Generator) -> FloatArray:
         """Draw each cell's gain on the load, and turn ``precision`` into that of what is left."""
         floor, growth = self.noise.variance[:, None], self.noise.load_noise[:, None]
-        width = floor + growth * self.load**2
+        width = self.noise.width(self.load)
         precision *= width / floor
         spread = np.sqrt(growth / width / np.where(precision > 0, precision, 1))
         return rng.normal(1 + growth * self.load * self.residual / width, spread)

@@ -55,19 +55,18 @@ class Evidence:
         self.may_rotate = complete is not None
         seen = ~np.isnan(model.series.values) if complete is None else complete[None]
         self.trusted = np.broadcast_to(seen & (model.weigh().ordinary > 0.5), model.load.shape)
-        width = noise.variance[:, None] + noise.load_noise[:, None] * model.load**2
+        width = noise.width(model.load)
         self.unit, self.n_cells = self.trusted / np.sqrt(width), self.trusted.sum(axis=1) + 1e-9
         bound = OUTLYING * np.sqrt(width)  # heavy tails would swamp a Gaussian score
         self.residual, self.counts = np.clip(model.residual, -bound, bound), model.counts()
         share = model.states.mean(axis=1)
         sharpness = self.n_cells * priors.weight_variance / noise.variance
         self.costs = np.log1p(np.outer(share * (1 - share), sharpness)).sum(axis=1) / 2
-        self.overlap = model.weights / noise.variance @ model.weights.T
         self.gain = self._gain()
         if self.gain < 0.01 * len(model.odds):
             # Only the best path is scored, and a faint chain has many that are nearly as good.
             is_alone = ~share_a_line(model) | (len(width) < 3)  # then true chains line up too
-            faint = (self.overlap.diagonal() < FAINT) & is_alone & ~lack_memory(model)
+            faint = (model.overlap.diagonal() < FAINT) & is_alone & ~lack_memory(model)
             self.costs -= LEEWAY * self.counts.off_on * faint
 
     def score(self, kept: BoolArray) -> float:
@@ -99,7 +98,7 @@ class Evidence:
         n_channels, n_steps = self.residual.shape
         if self.gain > 0.05 * n_steps:
             return 0.0
-        overlap = self.overlap[np.ix_(gone, gone)]
+        overlap = self.model.overlap[np.ix_(gone, gone)]
         n_components = overlap.trace() ** 2 / (overlap**2).sum()
         return n_components * (n_channels / 2 + 2 * len(PAST)) * np.log(n_steps)
 

@@ -40,6 +40,10 @@ class Noise(NamedTuple):
         """The log density of an error of zero under no load."""
         return np.log(poch(self.dof / 2, 0.5) / np.sqrt(np.pi * self.dof * self.variance))
 
+    def width(self, load: FloatArray) -> FloatArray:
+        """The squared scale of each cell under this load, of shape (channels, steps)."""
+        return self.variance[:, None] + self.load_noise[:, None] * load**2
+
 
 class Weighing(NamedTuple):
     """How well each step and cell is explained."""

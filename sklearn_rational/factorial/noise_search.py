@@ -92,9 +92,9 @@ def trace_shape(model: Additive, grain: FloatArray | float) -> IntArray:
 
 def share_a_line(model: Additive) -> BoolArray:
     """The chains that point the same way as another, as do the levels of one component of noise."""
-    scaled = model.weights / np.sqrt(model.noise.variance)
-    sizes = (scaled**2).sum(axis=1)
-    return ((scaled @ scaled.T) ** 2 > 0.95 * np.outer(sizes, sizes)).sum(axis=1) > 1
+    overlap = model.overlap
+    sizes = overlap.diagonal()
+    return (overlap**2 > 0.95 * np.outer(sizes, sizes)).sum(axis=1) > 1
 
 
 def lack_memory(model: Additive) -> BoolArray:

@@ -11,7 +11,6 @@ from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.chains import Chains, Parameters
 from sklearn_rational.factorial.ica import ICA
 from sklearn_rational.factorial.ica_search import SHAPES, ICASearch, ica_score
-from sklearn_rational.factorial.moves import is_patchwork
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.noise_search import model_error, trace_shape
 from sklearn_rational.factorial.search import Search
@@ -139,11 +138,11 @@ def search(
         return _solution(ica.model, priors, ica.score, finished)
     additive = Search(smoothing.decode(series, start, tick), priors, rng, tick)
     additive.settle()
-    is_fresh, is_strict = not len(start.weights), priors.robust and not np.any(priors.tolerance)
+    is_fresh = not len(start.weights)
     if is_fresh:
         additive.grow()
     finished = additive.ascend(2)
-    if is_fresh and is_strict and not priors.coloured:
+    if is_fresh and priors.strict and not priors.coloured:
         tolerance = model_error(additive.model)
         if tolerance.any():  # to go on would only add patches
             tolerance = np.maximum(tolerance, np.median(tolerance))  # lest one channel rule
@@ -152,7 +151,7 @@ def search(
     is_vetted = (
         finished and not priors.coloured and len(additive.model.weights) <= len(start.weights)
     )
-    found, sheds = [], is_strict and not is_vetted
+    found, sheds = [], priors.strict and not is_vetted
     if sheds and additive.shed_colour():
         # Without the chains that traced it, decoding can bend the true ones to the noise.
         unbent = _finish(additive, True)
@@ -175,9 +174,9 @@ def search(
 
 def _finish(search: Search, finished: bool) -> Solution:
     model, priors, score = search.model.copy(), search.priors, search.score
-    if priors.robust and not np.any(priors.tolerance) and not search.is_white:
+    if priors.strict and not search.is_white:
         score += search.evidence(model).gain  # so that restarts compare fairly
-    is_clear = finished and search.is_white and not is_patchwork(model)
+    is_clear = finished and search.is_clear
     return _solution(model, priors, score, finished)._replace(is_clear=is_clear)
 
 

@@ -83,6 +83,11 @@ class Search:
             self._tested = self.score, colour.is_white(self.model, self.rng)
         return self._tested[1]
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether the chains leave white noise, and look like independent sources."""
+        return self.is_white and not is_patchwork(self.model)
+
     def climb(self, moves: Kind) -> int:
         """Take the first move that helps, again and again; return how many were taken."""
         n_moves, most = 0, 32 + len(self.model.weights)
@@ -188,7 +193,7 @@ class Search:
         """
         model = self.model
         is_suspect = lack_gap(model, 0.0) | share_a_line(model)
-        sure = ~is_suspect & (self.is_white and not is_patchwork(model))
+        sure = ~is_suspect & self.is_clear
         if sure.all():
             return False
         evidence = self.evidence(model)
@@ -198,7 +203,8 @@ class Search:
         if sure.any():
             kept = evidence.select(np.zeros_like(sure))
         self.priors, self.model = self.priors._replace(coloured=True), as_noise(model, ~kept)
-        self.score = [self.refit(self.model) for _ in range(2)][-1]
+        for _ in range(2):
+            self.score = self.refit(self.model)
         return True
 
     def shed_noise(self) -> None:

@@ -62,6 +62,11 @@ class Priors(NamedTuple):
     def positive(self) -> bool:
         return self.least_weight == 0
 
+    @property
+    def strict(self) -> bool:
+        """Whether the noise is robust but has no allowance for model error."""
+        return self.robust and not np.any(self.tolerance)
+
     def least(self, n_chains: int) -> FloatArray:
         """The lower bounds of the weights, and of the baseline in the last row."""
         weights = np.full((n_chains, len(self.least_baseline)), self.least_weight)

@@ -20,5 +20,5 @@ def simulate(
     if shape is not None:
         sources *= rng.normal(scale=np.sqrt(draw_variances(shape, states.shape, rng)))
     load = weights.T @ sources
-    scale = np.sqrt(noise.variance[:, None] + noise.load_noise[:, None] * load**2)
+    scale = np.sqrt(noise.width(load))
     return baseline[:, None] + load + scale * rng.standard_t(noise.dof, load.shape), states
