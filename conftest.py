@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
 
-# Numba's cache misses edits to a callee in another file, so every run starts with an empty one.
+# Numba's cache ignores the bounds checks, so tests keep their kernels apart from a user's.
 _CACHE = tempfile.TemporaryDirectory(prefix="numba-")
 os.environ.setdefault("NUMBA_CACHE_DIR", _CACHE.name)
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")

@@ -29,10 +29,30 @@ print(len(recorder.buffer))
     assert run(program) == "0"
 
 
-def test_a_read_only_install_runs(tmp_path):
-    package = tmp_path / "sklearn_rational"
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(sklearn_rational.__file__).parent, package, ignore=ignore)
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the package with no cache."""
+    source, ignore = Path(sklearn_rational.__file__).parent, shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(source, tmp_path / "sklearn_rational", ignore=ignore)
+
+
+def test_a_cached_kernel_is_reused_until_its_callee_changes(package, tmp_path):
+    header = "from sklearn_rational._compile import kernel, subroutine\n"
+    (package / "caller.py").write_text(
+        f"{header}from .callee import inner\n@kernel\ndef outer(): return inner()"
+    )
+    program = """
+from sklearn_rational.caller import outer
+print(outer(), outer.stats.cache_hits.total())
+"""
+    printed = []
+    for value in (1, 1, 20):
+        (package / "callee.py").write_text(f"{header}@subroutine\ndef inner(): return {value}")
+        printed.append(run(program, tmp_path, NUMBA_CACHE_DIR=None))
+    assert printed == ["1 0", "1 1", "20 0"]
+
+
+def test_a_read_only_install_runs(package, tmp_path):
     # A file in each cache folder's place stops even root from writing there.
     for init in package.rglob("__init__.py"):
         (init.parent / "__pycache__").touch()
