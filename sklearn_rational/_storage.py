@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Record = TypeVar("Record", bound=type)
 _CLASSES: dict[str, type] = {}
@@ -75,4 +75,10 @@ class StorableEstimator(BaseEstimator):
                 f"This {type(self).__name__} was stored in format version {version}, but this "
                 f"release reads versions up to {FORMAT_VERSION}. Upgrade sklearn-rational."
             )
+        if version == 1:
+            state = self._from_format_1(state)
         super().__setstate__({key: _from_plain(value) for key, value in state.items()})
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Turn a state of format 1, whose records are still dicts, into today's."""
+        return state
