@@ -15,9 +15,9 @@ from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._storage import StorableEstimator
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.density.warp import Warp
-from sklearn_rational.categorization.engine.clusters import Prior, Rows
-from sklearn_rational.categorization.engine.inference import Method
-from sklearn_rational.categorization.engine.posterior import Posterior
+from sklearn_rational.categorization.inference.clusters import Prior, Rows
+from sklearn_rational.categorization.inference.methods import Method
+from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.readout.account import describe, explain
 from sklearn_rational.categorization.readout.profiles import Profiles
 from sklearn_rational.categorization.settings import Settings, check_settings, published_prior

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import IntArray, Seed
-from sklearn_rational.categorization.engine.clusters import Rows
+from sklearn_rational.categorization.inference.clusters import Rows
 from sklearn_rational.categorization.readout.gaps import (
     Gap,
     best_fills,

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import FloatArray, IntArray, Seed
-from sklearn_rational.categorization.engine.clusters import SIZE, Rows
+from sklearn_rational.categorization.inference.clusters import SIZE, Rows
 from sklearn_rational.categorization.readout.conditional import (
     DiscreteDistribution,
     NumericDistribution,

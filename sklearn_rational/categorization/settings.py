@@ -9,8 +9,8 @@ import numpy as np
 from sklearn_rational._parameters import is_auto
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.engine.clusters import Prior, make_prior, paper_normal
-from sklearn_rational.categorization.engine.inference import METHODS, Method
+from sklearn_rational.categorization.inference.clusters import Prior, make_prior, paper_normal
+from sklearn_rational.categorization.inference.methods import METHODS, Method
 from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import NUMERIC
 from sklearn_rational.categorization.tables.reading import is_number

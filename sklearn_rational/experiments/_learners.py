@@ -13,13 +13,10 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray, int64
-from sklearn_rational.categorization.engine.clusters import NOBODY, Prior, Rows, add, draw, weigh
-from sklearn_rational.categorization.engine.inference import Method
-from sklearn_rational.categorization.engine.lanes import WIDTH, aligned_zeros, load, spread, total
-from sklearn_rational.categorization.engine.particle_filter import note_descent, trace_back
-from sklearn_rational.categorization.engine.randomness import uniform
-from sklearn_rational.categorization.engine.seating import most_probable_cluster
-from sklearn_rational.categorization.engine.swarm import (
+from sklearn_rational.categorization.inference.clusters import NOBODY, Prior, Rows, add, draw, weigh
+from sklearn_rational.categorization.inference.methods import Method
+from sklearn_rational.categorization.inference.particle_filter import note_descent, trace_back
+from sklearn_rational.categorization.inference.particle_pool import (
     N_LIVE,
     N_USED,
     Swarm,
@@ -30,6 +27,9 @@ from sklearn_rational.categorization.engine.swarm import (
     pool_weights,
     weigh_swarm,
 )
+from sklearn_rational.categorization.inference.randomness import uniform
+from sklearn_rational.categorization.inference.seating import most_probable_cluster
+from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros, load, spread, total
 from sklearn_rational.categorization.tables.encoder import LABEL
 
 ORDER, SEATING, RESPONSE = range(3)  # a learner's random streams

@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_rational._report import Report
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.engine.seating import TIE
+from sklearn_rational.categorization.inference.seating import TIE
 from sklearn_rational.experiments._classics import anderson_matessa
 from sklearn_rational.experiments._simulation import Simulation, simulate
 

@@ -15,7 +15,7 @@ from sklearn_rational.categorization.committee import exemplars, priors
 from sklearn_rational.categorization.committee.blend import fit_blend
 from sklearn_rational.categorization.committee.profile_kernels import take_steps
 from sklearn_rational.categorization.committee.view import terms_of
-from sklearn_rational.categorization.engine.prediction import column_probabilities
+from sklearn_rational.categorization.inference.prediction import column_probabilities
 from tests.categorization.tables import auto, coded, mixed, published
 
 

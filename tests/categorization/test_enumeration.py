@@ -8,9 +8,9 @@ from scipy.stats import chisquare
 
 from sklearn_rational import RationalMixture
 from sklearn_rational._progress import Progress
-from sklearn_rational.categorization.engine.partitions import log_joint
-from sklearn_rational.categorization.engine.seating import Seating
-from sklearn_rational.categorization.engine.split_merge import split_and_merge
+from sklearn_rational.categorization.inference.partitions import log_joint
+from sklearn_rational.categorization.inference.seating import Seating
+from sklearn_rational.categorization.inference.split_merge import split_and_merge
 from tests.categorization.oracle import Oracle, canonical
 from tests.categorization.tables import METHODS, coded, published
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from sklearn_rational.categorization.engine.clusters import Rows, numeric_predictive
-from sklearn_rational.categorization.engine.prediction import (
+from sklearn_rational.categorization.inference.clusters import Rows, numeric_predictive
+from sklearn_rational.categorization.inference.prediction import (
     column_probabilities,
     memberships,
     with_new_cluster,

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from sklearn_rational import RationalMixture
 from sklearn_rational.categorization.density import adaptive, empirical_bayes
-from sklearn_rational.categorization.engine.partitions import log_joint
+from sklearn_rational.categorization.inference.partitions import log_joint
 from sklearn_rational.datasets import make_categorical_mixture
 
 

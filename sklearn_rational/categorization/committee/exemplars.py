@@ -20,8 +20,8 @@ from sklearn_rational.categorization.committee.softmax import (
     exponentiate,
 )
 from sklearn_rational.categorization.committee.view import View, terms_of
-from sklearn_rational.categorization.engine.clusters import Rows
-from sklearn_rational.categorization.engine.lanes import (
+from sklearn_rational.categorization.inference.clusters import Rows
+from sklearn_rational.categorization.inference.simd import (
     WIDTH,
     aligned_zeros,
     load,

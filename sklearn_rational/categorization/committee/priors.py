@@ -16,7 +16,7 @@ from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization.committee.blend import label_loss
 from sklearn_rational.categorization.committee.descent import descend
 from sklearn_rational.categorization.committee.sample import Sample
-from sklearn_rational.categorization.engine.clusters import (
+from sklearn_rational.categorization.inference.clusters import (
     MISSING,
     NOBODY,
     Prior,
@@ -25,9 +25,9 @@ from sklearn_rational.categorization.engine.clusters import (
     make_prior,
     weigh,
 )
-from sklearn_rational.categorization.engine.lanes import WIDTH, load, total
-from sklearn_rational.categorization.engine.prediction import column_probabilities
-from sklearn_rational.categorization.engine.seating import Seating, row_cost
+from sklearn_rational.categorization.inference.prediction import column_probabilities
+from sklearn_rational.categorization.inference.seating import Seating, row_cost
+from sklearn_rational.categorization.inference.simd import WIDTH, load, total
 from sklearn_rational.categorization.settings import Settings, column_betas, normal_prior
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 

@@ -15,7 +15,7 @@ from sklearn_rational.categorization.committee.softmax import (
     class_mass,
     exponentiate,
 )
-from sklearn_rational.categorization.engine.lanes import WIDTH, load, spread, store, total
+from sklearn_rational.categorization.inference.simd import WIDTH, load, spread, store, total
 
 TINY = 1e-25  # keeps a class that has underflowed learnable
 SETTLED = 1e-7  # a squared gradient too small to be worth a step

@@ -4,7 +4,14 @@ import math
 
 from sklearn_rational._compile import inlined
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.engine.lanes import WIDTH, largest, load, spread, store, total
+from sklearn_rational.categorization.inference.simd import (
+    WIDTH,
+    largest,
+    load,
+    spread,
+    store,
+    total,
+)
 
 
 @inlined

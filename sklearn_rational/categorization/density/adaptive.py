@@ -24,13 +24,13 @@ from sklearn_rational.categorization.density.empirical_bayes import (
 from sklearn_rational.categorization.density.grouping import NO_CROSSINGS, Crossings, find_groups
 from sklearn_rational.categorization.density.orthants import orthants
 from sklearn_rational.categorization.density.warp import Warp
-from sklearn_rational.categorization.engine.clusters import Prior, Rows, add, make_prior
-from sklearn_rational.categorization.engine.gibbs import run_chain
-from sklearn_rational.categorization.engine.inference import Method
-from sklearn_rational.categorization.engine.partitions import roomy_copy, stack, widen
-from sklearn_rational.categorization.engine.posterior import Posterior
-from sklearn_rational.categorization.engine.randomness import spawn_seeds
-from sklearn_rational.categorization.engine.seating import Seating, row_cost
+from sklearn_rational.categorization.inference.clusters import Prior, Rows, add, make_prior
+from sklearn_rational.categorization.inference.gibbs import run_chain
+from sklearn_rational.categorization.inference.methods import Method
+from sklearn_rational.categorization.inference.partitions import roomy_copy, stack, widen
+from sklearn_rational.categorization.inference.posterior import Posterior
+from sklearn_rational.categorization.inference.randomness import spawn_seeds
+from sklearn_rational.categorization.inference.seating import Seating, row_cost
 from sklearn_rational.categorization.settings import (
     NUMERIC_PRIOR_KEYS,
     Settings,

@@ -13,14 +13,14 @@ from scipy.special import gammaln
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.engine.clusters import (
+from sklearn_rational.categorization.inference.clusters import (
     SIZE,
     Prior,
     _student,
     layout,
     make_prior,
 )
-from sklearn_rational.categorization.engine.partitions import Partitions, pool
+from sklearn_rational.categorization.inference.partitions import Partitions, pool
 
 STEPS = np.exp([0, -0.15, 0.15, -0.5, 0.5, -1.5, 1.5])[:, None]  # the factors that one step tries
 

@@ -9,13 +9,17 @@ from scipy import special, stats
 
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.density.warp import NO_SPIKE, Warp
-from sklearn_rational.categorization.engine.clusters import (
+from sklearn_rational.categorization.inference.clusters import (
     Prior,
     Rows,
     numeric_predictive,
     value_probabilities,
 )
-from sklearn_rational.categorization.engine.prediction import average, memberships, with_new_cluster
+from sklearn_rational.categorization.inference.prediction import (
+    average,
+    memberships,
+    with_new_cluster,
+)
 from sklearn_rational.categorization.tables.encoder import Encoder, Scales
 from sklearn_rational.categorization.tables.features import Feature
 

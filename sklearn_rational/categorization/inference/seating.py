@@ -13,7 +13,7 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import FloatArray, IntArray, int64
-from sklearn_rational.categorization.engine.clusters import (
+from sklearn_rational.categorization.inference.clusters import (
     NOBODY,
     SIZE,
     Prior,
@@ -22,9 +22,9 @@ from sklearn_rational.categorization.engine.clusters import (
     draw,
     weigh,
 )
-from sklearn_rational.categorization.engine.lanes import WIDTH, aligned_zeros, largest, load
-from sklearn_rational.categorization.engine.partitions import roomy_copy
-from sklearn_rational.categorization.engine.randomness import uniform
+from sklearn_rational.categorization.inference.partitions import roomy_copy
+from sklearn_rational.categorization.inference.randomness import uniform
+from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros, largest, load
 
 TIE = 1e-10  # weights within this relative distance of the largest are tied with it
 CELLS_A_CHUNK = (

@@ -22,7 +22,7 @@ import numpy as np
 
 from sklearn_rational._compile import inlined
 from sklearn_rational._typing import FloatArray, IntArray, int64
-from sklearn_rational.categorization.engine.lanes import (
+from sklearn_rational.categorization.inference.simd import (
     WIDTH,
     exponent,
     largest,

@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import FloatArray, int64
-from sklearn_rational.categorization.engine.clusters import (
+from sklearn_rational.categorization.inference.clusters import (
     NOBODY,
     SIZE,
     Prior,
@@ -15,9 +15,9 @@ from sklearn_rational.categorization.engine.clusters import (
     value_probabilities,
     weigh,
 )
-from sklearn_rational.categorization.engine.lanes import WIDTH, load, store
-from sklearn_rational.categorization.engine.partitions import roomy_copy
-from sklearn_rational.categorization.engine.seating import chunk_rows
+from sklearn_rational.categorization.inference.partitions import roomy_copy
+from sklearn_rational.categorization.inference.seating import chunk_rows
+from sklearn_rational.categorization.inference.simd import WIDTH, load, store
 
 WEIGHTS_A_CHUNK = 2**16  # stays in the processor's cache until it is used
 

@@ -1,10 +1,10 @@
 """Collapsed Gibbs sampling: sweeps that reseat every row, with split-merge moves between them."""
 
 from sklearn_rational._progress import Progress
-from sklearn_rational.categorization.engine.clusters import SIZE, Prior, Rows
-from sklearn_rational.categorization.engine.randomness import spawn_seeds
-from sklearn_rational.categorization.engine.seating import Seating
-from sklearn_rational.categorization.engine.split_merge import affordable_moves, split_and_merge
+from sklearn_rational.categorization.inference.clusters import SIZE, Prior, Rows
+from sklearn_rational.categorization.inference.randomness import spawn_seeds
+from sklearn_rational.categorization.inference.seating import Seating
+from sklearn_rational.categorization.inference.split_merge import affordable_moves, split_and_merge
 
 
 def run_chain(

@@ -18,9 +18,9 @@ import numpy as np
 from sklearn_rational._compile import inlined
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray, int64
-from sklearn_rational.categorization.engine.clusters import NOBODY, SIZE, Prior, Rows, add, weigh
-from sklearn_rational.categorization.engine.lanes import WIDTH, aligned_zeros, load, padded, store
-from sklearn_rational.categorization.engine.randomness import uniform
+from sklearn_rational.categorization.inference.clusters import NOBODY, SIZE, Prior, Rows, add, weigh
+from sklearn_rational.categorization.inference.randomness import uniform
+from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros, load, padded, store
 
 N_LIVE, N_USED, LONGEST = range(3)  # how many particles, columns, and clusters at most
 HOLDERS, TAKERS, TARGET = range(3)  # who holds a column, who seats the row in it, and where it goes

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.engine.clusters import SIZE, Prior, _student
-from sklearn_rational.categorization.engine.lanes import aligned_zeros, padded
+from sklearn_rational.categorization.inference.clusters import SIZE, Prior, _student
+from sklearn_rational.categorization.inference.simd import aligned_zeros, padded
 
 
 class Partitions(NamedTuple):

@@ -8,10 +8,8 @@ from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.engine.clusters import Prior, Rows
-from sklearn_rational.categorization.engine.partitions import Partitions, side_by_side
-from sklearn_rational.categorization.engine.seating import chunk_rows
-from sklearn_rational.categorization.engine.swarm import (
+from sklearn_rational.categorization.inference.clusters import Prior, Rows
+from sklearn_rational.categorization.inference.particle_pool import (
     N_LIVE,
     Swarm,
     advance_swarm,
@@ -20,6 +18,8 @@ from sklearn_rational.categorization.engine.swarm import (
     make_swarm,
     weigh_swarm,
 )
+from sklearn_rational.categorization.inference.partitions import Partitions, side_by_side
+from sklearn_rational.categorization.inference.seating import chunk_rows
 
 MOST_ROWS = 2048  # between two packings of the pool
 

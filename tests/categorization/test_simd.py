@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from sklearn_rational.categorization.engine.lanes import WIDTH, largest, load, only, store, total
+from sklearn_rational.categorization.inference.simd import WIDTH, largest, load, only, store, total
 
 
 @njit

@@ -8,13 +8,13 @@ import numpy as np
 from sklearn_rational._progress import Progress, run_tasks
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.engine.clusters import SIZE, Prior, Rows
-from sklearn_rational.categorization.engine.gibbs import run_chain
-from sklearn_rational.categorization.engine.lanes import WIDTH
-from sklearn_rational.categorization.engine.particle_filter import filter_rows
-from sklearn_rational.categorization.engine.partitions import Partitions, no_rows, stack
-from sklearn_rational.categorization.engine.randomness import spawn_seeds
-from sklearn_rational.categorization.engine.seating import Seating
+from sklearn_rational.categorization.inference.clusters import SIZE, Prior, Rows
+from sklearn_rational.categorization.inference.gibbs import run_chain
+from sklearn_rational.categorization.inference.particle_filter import filter_rows
+from sklearn_rational.categorization.inference.partitions import Partitions, no_rows, stack
+from sklearn_rational.categorization.inference.randomness import spawn_seeds
+from sklearn_rational.categorization.inference.seating import Seating
+from sklearn_rational.categorization.inference.simd import WIDTH
 
 METHODS = ("local_map", "particle_filter", "gibbs")
 

@@ -17,11 +17,11 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import FloatArray, IntArray, int64
-from sklearn_rational.categorization.engine.clusters import NOBODY, Prior, Rows, add, weigh
-from sklearn_rational.categorization.engine.lanes import WIDTH, aligned_zeros
-from sklearn_rational.categorization.engine.partitions import log_cluster
-from sklearn_rational.categorization.engine.randomness import uniform
-from sklearn_rational.categorization.engine.seating import Seating, first_empty
+from sklearn_rational.categorization.inference.clusters import NOBODY, Prior, Rows, add, weigh
+from sklearn_rational.categorization.inference.partitions import log_cluster
+from sklearn_rational.categorization.inference.randomness import uniform
+from sklearn_rational.categorization.inference.seating import Seating, first_empty
+from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros
 
 LEFT, RIGHT, WHOLE, NEW = 0, 1, 2, 3  # the clusters of the scratch partition
 MOST_MOVES = 20

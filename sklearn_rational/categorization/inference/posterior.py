@@ -9,9 +9,14 @@ from scipy.special import logsumexp
 from sklearn_rational._progress import Progress
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.engine.clusters import SIZE, Prior, Rows
-from sklearn_rational.categorization.engine.inference import Method, learn, start
-from sklearn_rational.categorization.engine.partitions import Partitions, most_probable, pool, widen
+from sklearn_rational.categorization.inference.clusters import SIZE, Prior, Rows
+from sklearn_rational.categorization.inference.methods import Method, learn, start
+from sklearn_rational.categorization.inference.partitions import (
+    Partitions,
+    most_probable,
+    pool,
+    widen,
+)
 
 record("rows")(Rows)
 record("prior")(Prior)
