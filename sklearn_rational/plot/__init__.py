@@ -1,7 +1,7 @@
 """Plots as scikit-learn style ``Display`` classes. They need Matplotlib, the ``plot`` extra."""
 
 from sklearn_rational.plot._clusters import ClusterProfileDisplay, FeatureRelevanceDisplay
-from sklearn_rational.plot._curves import CategoryLearningDisplay
+from sklearn_rational.plot._experiments import CategoryLearningDisplay
 from sklearn_rational.plot._series import ChainsDisplay, ChainWeightsDisplay, SamplerTraceDisplay
 
 __all__ = [
