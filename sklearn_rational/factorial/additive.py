@@ -7,9 +7,14 @@ import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.chains import Chains, Parameters
+from sklearn_rational.factorial.emissions.regression import regress
+from sklearn_rational.factorial.inference.recursions import (
+    Block,
+    best_path,
+    draw_path,
+    joint_states,
+)
 from sklearn_rational.factorial.noise import Noise, Weighing, block_likelihood, reestimate, weigh
-from sklearn_rational.factorial.recursions import Block, best_path, draw_path, joint_states
-from sklearn_rational.factorial.regression import regress
 from sklearn_rational.factorial.series import Priors, Series
 
 # The full allowance for model error: the least noise, in standard units and as a share of the load.

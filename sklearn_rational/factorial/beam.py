@@ -14,8 +14,8 @@ import numpy as np
 from sklearn_rational._compile import kernel, subroutine
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.chains import Parameters
+from sklearn_rational.factorial.emissions.sources import log_gain, observe, variance_grid
 from sklearn_rational.factorial.series import Series, Tick, unwatched
-from sklearn_rational.factorial.sources import log_gain, observe, variance_grid
 
 WIDTH = 64
 MARGIN = 18.0  # nats below the best state at which the list may end

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray
-from sklearn_rational.factorial.recursions import chain_path, transition_matrices
+from sklearn_rational.factorial.inference.recursions import chain_path, transition_matrices
 
 N_JUMPS = 100  # of the largest, and as many again at random
 N_DIRECTIONS = 40

@@ -8,8 +8,8 @@ import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
+from sklearn_rational.factorial.inference.recursions import transition_matrices
 from sklearn_rational.factorial.noise import Noise
-from sklearn_rational.factorial.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Series
 
 
@@ -76,7 +76,7 @@ class Chains(ABC):
         """Select or reorder chains. Those left out must be always off."""
         self.states, self.weights = self.states[kept], self.weights[kept]
 
-    def parameters(self, given: prior.Given) -> Parameters:
+    def parameters(self, given: prior.FixedHyperparameters) -> Parameters:
         """The parameters, with each chain's rates at their posterior means."""
         counts = self.counts()
         _, gamma, delta = given.typical(len(self.weights), len(self.odds))

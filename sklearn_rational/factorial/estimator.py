@@ -341,7 +341,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         n_init = check_positive("n_init", self.n_init, auto=True, whole=True)
         n_sweeps = check_positive("n_sweeps", self.n_sweeps, auto=True, whole=True)
         n_sweeps = n_sweeps or SWEEPS[self.init]
-        given = prior.Given(*hyper)
+        given = prior.FixedHyperparameters(*hyper)
         self._require_memory(X.shape, given, n_init or AUTO_RUNS, n_sweeps)
 
         self._seed, self._units = draw_seed(self.random_state), measure_units(X)
@@ -388,7 +388,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         self.source_shape_ = parameters.source_shape
 
     def _require_memory(
-        self, shape: tuple[int, ...], given: prior.Given, n_init: int, n_sweeps: int
+        self, shape: tuple[int, ...], given: prior.FixedHyperparameters, n_init: int, n_sweeps: int
     ) -> None:
         n_steps, n_channels = shape
         at_once = min(n_init, effective_n_jobs(self.n_jobs))

@@ -8,7 +8,12 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.additive import whole_block
 from sklearn_rational.factorial.beam import WIDTH, run_beam
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.recursions import MOST_EXACT, chunks, forward, joint_states
+from sklearn_rational.factorial.inference.recursions import (
+    MOST_EXACT,
+    chunks,
+    forward,
+    joint_states,
+)
 from sklearn_rational.factorial.series import Series, Tick, unwatched
 
 

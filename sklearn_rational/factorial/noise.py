@@ -19,7 +19,7 @@ from scipy.special import poch
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.factorial.recursions import LEAST_LIKELIHOOD
+from sklearn_rational.factorial.inference.recursions import LEAST_LIKELIHOOD
 
 GAUSSIAN = 26
 TILE = 224  # steps; stays in the cache, and is no power of two so that rows do not collide in it

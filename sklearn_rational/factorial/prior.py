@@ -25,7 +25,7 @@ class Hyperparameters(NamedTuple):
     delta: float
 
 
-class Given(NamedTuple):
+class FixedHyperparameters(NamedTuple):
     """The hyperparameters that the user fixed; None stands for one that is learned."""
 
     alpha: float | None = None
@@ -109,7 +109,7 @@ def log_infinite(counts: Transitions, n_steps: int, hyper: Hyperparameters) -> f
     return float(switches.sum()) - hyper.alpha * harmonic(n_steps) + stays
 
 
-def log_marginal(counts: Transitions, n_steps: int, given: Given) -> float:
+def log_marginal(counts: Transitions, n_steps: int, given: FixedHyperparameters) -> float:
     """``log_infinite`` with alpha integrated out unless it is given."""
     n_chains = len(counts.off_on)
     hyper = given.typical(n_chains, n_steps)
@@ -132,7 +132,7 @@ def draw_hyperparameters(
     counts: Transitions,
     n_steps: int,
     current: Hyperparameters,
-    given: Given,
+    given: FixedHyperparameters,
     rng: np.random.Generator,
 ) -> Hyperparameters:
     """Update what is not given: alpha by Gibbs, gamma and delta by Metropolis in log space."""

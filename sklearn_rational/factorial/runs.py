@@ -9,13 +9,13 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial import colour, prior, smoothing
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.chains import Chains, Parameters
-from sklearn_rational.factorial.ica import ICA
-from sklearn_rational.factorial.ica_search import SHAPES, ICASearch, ica_score
+from sklearn_rational.factorial.emissions.ica import ICA
+from sklearn_rational.factorial.inference.slice_sampler import sweep
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.noise_search import model_error, trace_shape
-from sklearn_rational.factorial.search import Search
+from sklearn_rational.factorial.search.additive import Search
+from sklearn_rational.factorial.search.ica import SHAPES, ICASearch, ica_score
 from sklearn_rational.factorial.series import Priors, Series, Tick, weight_variance
-from sklearn_rational.factorial.slice_sampler import sweep
 from sklearn_rational.factorial.tasks import Tasks
 from sklearn_rational.factorial.twins import resolve_twins
 from sklearn_rational.factorial.whitened import map_parameters, map_series

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.factorial.prior import Given
+from sklearn_rational.factorial.prior import FixedHyperparameters
 
 SPIKE_RATE = 1e-3
 SPIKE_SCALE = 4.0  # in standard units
@@ -45,7 +45,7 @@ class Series(NamedTuple):
 class Priors(NamedTuple):
     """All that is fixed before inference, in standard units."""
 
-    given: Given
+    given: FixedHyperparameters
     weight_variance: FloatArray  # (channels,), of each weight and of the baseline
     least_weight: float  # 0 or -inf
     least_baseline: FloatArray  # (channels,)
@@ -161,7 +161,11 @@ def weight_variance(series: Series) -> FloatArray:
 
 
 def choose_priors(
-    series: Series, units: Units, given: Given, positive: bool, source_shape: float | None
+    series: Series,
+    units: Units,
+    given: FixedHyperparameters,
+    positive: bool,
+    source_shape: float | None,
 ) -> Priors:
     scale = units.scale[units.used]
     zero = -units.centre[units.used] / scale

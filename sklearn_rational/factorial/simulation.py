@@ -5,7 +5,7 @@ import numpy as np
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.sources import draw_variances
+from sklearn_rational.factorial.emissions.sources import draw_variances
 
 
 def simulate(

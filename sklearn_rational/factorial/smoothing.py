@@ -6,14 +6,14 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.additive import Additive, whole_block
 from sklearn_rational.factorial.beam import run_beam
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.ica import ICA
-from sklearn_rational.factorial.moves import covering_blocks, entangled
-from sklearn_rational.factorial.recursions import (
+from sklearn_rational.factorial.emissions.ica import ICA
+from sklearn_rational.factorial.inference.recursions import (
     MOST_EXACT,
     best_path,
     joint_states,
     on_probabilities,
 )
+from sklearn_rational.factorial.moves import covering_blocks, entangled
 from sklearn_rational.factorial.series import Series, Tick, unwatched
 
 # Margins of a beam whose path is only a start. With more chains than channels a wrong state can

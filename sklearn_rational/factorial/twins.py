@@ -11,9 +11,9 @@ import numpy as np
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.filtering import run_filter
+from sklearn_rational.factorial.inference.recursions import MOST_EXACT
 from sklearn_rational.factorial.moves import are_twins, entangled, without
-from sklearn_rational.factorial.recursions import MOST_EXACT
-from sklearn_rational.factorial.search import Search
+from sklearn_rational.factorial.search.additive import Search
 
 
 def resolve_twins(search: Search) -> None:

@@ -7,11 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
-from sklearn_rational.factorial import filtering, recursions, smoothing, sources
+from sklearn_rational.factorial import filtering, smoothing
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.chains import Parameters
+from sklearn_rational.factorial.emissions import sources
+from sklearn_rational.factorial.emissions.regression import Posterior, regress
+from sklearn_rational.factorial.inference import recursions
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
-from sklearn_rational.factorial.regression import Posterior, regress
 from sklearn_rational.factorial.series import Series, log_cauchy
 from sklearn_rational.factorial.simulation import simulate
 from tests.factorial.oracles import dense_filter, enumerate_paths

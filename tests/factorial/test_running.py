@@ -14,7 +14,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_rational import InfiniteFactorialHMM
-from sklearn_rational.factorial import runs, search
+from sklearn_rational.factorial import runs
+from sklearn_rational.factorial.search import additive as search
 from sklearn_rational.factorial.tasks import Tasks
 
 STORED = Path(__file__).with_name("stored_model_v1.pkl")

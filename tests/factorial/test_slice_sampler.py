@@ -7,9 +7,10 @@ must average to its known prior mean.
 import numpy as np
 import pytest
 
-from sklearn_rational.factorial import prior, slice_sampler
+from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.additive import Additive
-from sklearn_rational.factorial.ica import ICA
+from sklearn_rational.factorial.emissions.ica import ICA
+from sklearn_rational.factorial.inference import slice_sampler
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.series import SPIKE_SCALE, Priors, Series, log_cauchy, unwatched
 
@@ -62,14 +63,14 @@ def deviations(n_sweeps, given, shape=None, robust=False, positive=False):
     return dict(zip(row, batches.mean(axis=0) / (batches.std(axis=0, ddof=1) / 5), strict=True))
 
 
-FIXED = prior.Given(1.5, 3.0, 2.0)  # 3.425 chains on average
+FIXED = prior.FixedHyperparameters(1.5, 3.0, 2.0)  # 3.425 chains on average
 
 
 @pytest.mark.parametrize(
     "model",
     [
         pytest.param({"given": FIXED}, id="published"),
-        pytest.param({"given": prior.Given()}, id="learned hyperparameters"),
+        pytest.param({"given": prior.FixedHyperparameters()}, id="learned hyperparameters"),
         pytest.param({"given": FIXED, "robust": True, "positive": True}, id="robust and positive"),
         pytest.param({"given": FIXED, "shape": 1.0}, id="published ica"),
         pytest.param({"given": FIXED, "shape": 0.3, "robust": True}, id="heavy ica"),

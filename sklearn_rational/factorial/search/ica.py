@@ -10,11 +10,11 @@ import numpy as np
 
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial import prior
+from sklearn_rational.factorial.emissions.ica import ICA
+from sklearn_rational.factorial.emissions.sources import MEAN_VARIANCE
 from sklearn_rational.factorial.filtering import run_filter
-from sklearn_rational.factorial.ica import ICA
-from sklearn_rational.factorial.recursions import transition_matrices
+from sklearn_rational.factorial.inference.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Tick
-from sklearn_rational.factorial.sources import MEAN_VARIANCE
 
 SHAPES = (1.0, 0.5, 0.25)  # what "auto" chooses from; the search starts with the last
 N_BIRTHS = 4  # that must fail in a row

@@ -12,7 +12,7 @@ from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 CHUNK_CELLS = 2_000_000
 
 
-class Posterior(NamedTuple):
+class WeightPosterior(NamedTuple):
     """For each channel, a density ∝ exp(pull·w - w'·precision·w / 2) on w ≥ least."""
 
     precision: FloatArray  # (channels, terms, terms)
@@ -54,7 +54,7 @@ def regress(
     step_weight: FloatArray,
     prior_variance: FloatArray,
     least: FloatArray,
-) -> Posterior:
+) -> WeightPosterior:
     """The posterior of w in targets ~ Normal(w'·design, 1 / (precision * step_weight)).
 
     ``design`` is (terms, steps), ``targets`` and ``precision`` are (channels, steps), and
@@ -71,7 +71,7 @@ def regress(
     lower = gram.transpose(2, 0, 1)
     full = lower + np.tril(lower, -1).swapaxes(1, 2)
     full += np.eye(n_terms) * (1 / prior_variance[:, None, None] + 1e-12 * full)
-    return Posterior(full, pull.T, least.T)
+    return WeightPosterior(full, pull.T, least.T)
 
 
 @kernel

@@ -17,6 +17,7 @@ import numpy as np
 from sklearn_rational._typing import IntArray
 from sklearn_rational.factorial import colour, prior, smoothing
 from sklearn_rational.factorial.additive import Additive
+from sklearn_rational.factorial.inference.recursions import transition_matrices
 from sklearn_rational.factorial.moves import (
     Move,
     Moves,
@@ -34,7 +35,6 @@ from sklearn_rational.factorial.noise_search import (
     trace_shape,
 )
 from sklearn_rational.factorial.rebuilds import rebuilds, without_patches
-from sklearn_rational.factorial.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Tick
 
 SHORTEST_LONE_RUN = 5  # a shorter pulse that never recurs is a spike

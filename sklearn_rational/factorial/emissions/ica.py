@@ -7,11 +7,11 @@ from scipy.special import expit
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.chains import Chains
+from sklearn_rational.factorial.emissions.regression import regress
+from sklearn_rational.factorial.emissions.sources import MEAN_VARIANCE, draw_variances, integrate
+from sklearn_rational.factorial.inference.recursions import chain_path
 from sklearn_rational.factorial.noise import Noise
-from sklearn_rational.factorial.recursions import chain_path
-from sklearn_rational.factorial.regression import regress
 from sklearn_rational.factorial.series import Priors, Series
-from sklearn_rational.factorial.sources import MEAN_VARIANCE, draw_variances, integrate
 
 N_CANDIDATES = 6
 

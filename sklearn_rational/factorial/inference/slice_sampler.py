@@ -10,7 +10,7 @@ import numpy as np
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.chains import Chains
-from sklearn_rational.factorial.recursions import transition_matrices
+from sklearn_rational.factorial.inference.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Tick
 
 

@@ -1,0 +1,1 @@
+"""What the chains add to the channels: one module for each likelihood."""

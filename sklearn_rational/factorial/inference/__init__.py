@@ -1,0 +1,1 @@
+"""Inference given a model: exact recursions, the beam and the slice sampler."""

@@ -1,0 +1,1 @@
+"""The search for the most probable model, under each likelihood."""
