@@ -15,11 +15,13 @@ from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._storage import StorableEstimator
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.density.warp import Warp
-from sklearn_rational.categorization.inference.clusters import Prior, Rows
+from sklearn_rational.categorization.families.layout import Prior
 from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.posterior import Posterior
+from sklearn_rational.categorization.migration import posterior_from_format_1
 from sklearn_rational.categorization.readout.account import describe, explain
 from sklearn_rational.categorization.readout.profiles import Profiles
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.settings import Settings, check_settings, published_prior
 from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import (
@@ -56,6 +58,11 @@ class RationalModel(StorableEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        if "_posterior" in state:
+            state["_posterior"] = posterior_from_format_1(state["_posterior"])
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_encoder")

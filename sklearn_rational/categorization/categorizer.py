@@ -19,11 +19,12 @@ from sklearn_rational.categorization.committee.members import (
     update_committee,
 )
 from sklearn_rational.categorization.committee.relevance import feature_relevance
-from sklearn_rational.categorization.inference.clusters import Rows, value_probabilities
+from sklearn_rational.categorization.families.discrete import value_probabilities
 from sklearn_rational.categorization.inference.prediction import (
     column_probabilities,
     with_new_cluster,
 )
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.encoder import LABEL
 from sklearn_rational.categorization.tables.features import as_array, in_order
 from sklearn_rational.categorization.tables.labels import declare_classes, learn_labels

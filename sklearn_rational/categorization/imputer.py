@@ -14,7 +14,6 @@ from sklearn.utils import Tags, check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import IntArray, Seed
-from sklearn_rational.categorization.inference.clusters import Rows
 from sklearn_rational.categorization.readout.gaps import (
     Gap,
     best_fills,
@@ -22,6 +21,7 @@ from sklearn_rational.categorization.readout.gaps import (
     find_gap,
     unobserved,
 )
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, as_array
 from sklearn_rational.categorization.tables.filling import Fill, filled
 from sklearn_rational.categorization.unlabelled import UnlabelledModel

@@ -10,13 +10,14 @@ from sklearn.utils import Tags, check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import FloatArray, IntArray, Seed
-from sklearn_rational.categorization.inference.clusters import SIZE, Rows
+from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.conditional import (
     DiscreteDistribution,
     NumericDistribution,
     given_the_rest,
 )
 from sklearn_rational.categorization.readout.profiles import draw_from
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, as_array, is_number
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
 

@@ -9,13 +9,15 @@ import numpy as np
 from sklearn_rational._parameters import is_auto
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.inference.clusters import Prior, make_prior, paper_normal
+from sklearn_rational.categorization.families.layout import Prior, make_prior
+from sklearn_rational.categorization.families.numeric import paper_normal
 from sklearn_rational.categorization.inference.methods import METHODS, Method
 from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import NUMERIC
 from sklearn_rational.categorization.tables.reading import is_number
 
 SMALLEST, LARGEST = 1e-100, 1e100  # of any beta or prior weight; beyond them products overflow
+SHORTEST_HALF_LIFE = 1
 NUMERIC_PRIOR_KEYS = ("mu_0", "sigma_0", "lambda_0", "a_0")
 DEFAULT_PARTICLES = {"local_map": 1, "particle_filter": 100, "gibbs": 4}
 DEFAULT_SWEEPS = 20
@@ -32,6 +34,7 @@ class Settings(NamedTuple):
     inference: str
     n_particles: int | None
     n_sweeps: int | None
+    half_life: float | None = None  # None never forgets
 
     @property
     def all_given(self) -> bool:
@@ -71,6 +74,17 @@ def _count(name: str, value: Any, least: int) -> int | None:
     return int(value)
 
 
+def check_half_life(value: Any) -> float | None:
+    if value is None:
+        return None
+    if not is_number(value) or isinstance(value, bool) or not value >= SHORTEST_HALF_LIFE:
+        raise ValueError(
+            f"half_life must be None or a number of rows, {SHORTEST_HALF_LIFE} or more; "
+            f"got {value!r}."
+        )
+    return float(value) if value < math.inf else None
+
+
 def _numeric_prior(value: Any) -> dict[str, Any]:
     if value is None:
         return {}
@@ -104,6 +118,7 @@ def check_settings(estimator: Any) -> Settings:
         "gibbs" if inference == "auto" else inference,
         _count("n_particles", estimator.n_particles, 1),
         _count("n_sweeps", estimator.n_sweeps, 0),
+        check_half_life(getattr(estimator, "half_life", None)),
     )
 
 

@@ -11,9 +11,9 @@ from sklearn_rational._typing import BoolArray, FloatArray, IntArray, Seed
 from sklearn_rational.categorization.base import RationalModel
 from sklearn_rational.categorization.density.adaptive import Adaptive
 from sklearn_rational.categorization.density.warp import Warp
-from sklearn_rational.categorization.inference.clusters import Rows
 from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.readout.profiles import NumericProfile, Profiles
+from sklearn_rational.categorization.rows import Rows
 
 
 class UnlabelledModel(RationalModel):

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from sklearn_rational._running import draw_seed
 from sklearn_rational._typing import BoolArray, FloatArray, Seed
-from sklearn_rational.factorial.prior import draw_chains
 from sklearn_rational.factorial.emissions.sources import draw_variances
+from sklearn_rational.factorial.prior import draw_chains
 from sklearn_rational.factorial.validation import check_positive
 
 

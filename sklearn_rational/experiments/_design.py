@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 
 from sklearn_rational._report import Report
 from sklearn_rational._typing import BoolArray, IntArray
-from sklearn_rational.categorization.inference.clusters import MISSING
+from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 from sklearn_rational.categorization.tables.features import as_array, declare_features
 from sklearn_rational.categorization.tables.labels import learn_labels

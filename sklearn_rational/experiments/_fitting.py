@@ -21,7 +21,7 @@ from sklearn_rational._parameters import is_auto
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import draw_seed
 from sklearn_rational._typing import FloatArray, IntArray, Seed
-from sklearn_rational.categorization.inference.clusters import MISSING
+from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.features import NUMERIC
 from sklearn_rational.experiments._design import Block, Design, as_report, check_positions
 from sklearn_rational.experiments._simulation import simulate

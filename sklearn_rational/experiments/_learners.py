@@ -13,23 +13,31 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray, int64
-from sklearn_rational.categorization.inference.clusters import NOBODY, Prior, Rows, add, draw, weigh
+from sklearn_rational.categorization.families.layout import NOBODY, Prior
+from sklearn_rational.categorization.inference.clusters import add, draw, weigh
 from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.particle_filter import note_descent, trace_back
 from sklearn_rational.categorization.inference.particle_pool import (
     N_LIVE,
     N_USED,
-    Swarm,
-    advance_swarm,
-    empty_swarm,
+    ParticlePool,
+    advance_pool,
+    empty_pool,
     has_room,
-    make_swarm,
+    make_pool,
     pool_weights,
-    weigh_swarm,
+    weigh_pool,
 )
 from sklearn_rational.categorization.inference.randomness import uniform
 from sklearn_rational.categorization.inference.seating import most_probable_cluster
-from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros, load, spread, total
+from sklearn_rational.categorization.inference.simd import (
+    WIDTH,
+    aligned_zeros,
+    broadcast,
+    load,
+    total,
+)
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.encoder import LABEL
 
 ORDER, SEATING, RESPONSE = range(3)  # a learner's random streams
@@ -73,7 +81,7 @@ def _add_beliefs(
     """Add ``factor`` times the sum over clusters of weight times P(label | cluster) to ``out``."""
     labelled = prior.starts[LABEL]
     for label in range(len(out)):
-        row, mass = labelled + 1 + label, spread(weights, 0)
+        row, mass = labelled + 1 + label, broadcast(weights, 0)
         for k in range(0, n_used + 1, WIDTH):
             top = load(weights, (0, k)) * (load(stats, (row, k)) + prior.pseudo[row])
             mass += top / (load(stats, (labelled, k)) + prior.pseudo[labelled])
@@ -133,8 +141,8 @@ def _run_singles(
 
 
 @kernel
-def _run_swarms(
-    swarm: Swarm,
+def _run_filters(
+    particles: ParticlePool,
     history: IntArray,
     prior: Prior,
     rows: Rows,
@@ -143,31 +151,33 @@ def _run_swarms(
     record: Record,
     start: int,
 ) -> int:
-    """Run particle filters. Returns the first learner for whom the swarm is too small."""
+    """Run particle filters. Returns the first learner for whom the pool is too small."""
     order, clusters, beliefs = record
     ends, line = np.zeros(order.shape[1] + 1, np.int64), np.zeros(1, np.int64)
     for learner in range(start, len(seeds)):
-        empty_swarm(swarm)
+        empty_pool(particles)
         seed = seeds[learner, SEATING]
         for t in range(order.shape[1]):
-            if not has_room(swarm):
+            if not has_room(particles):
                 return learner
-            trial, n_used = order[learner, t], swarm.counts[N_USED]
-            mass, _ = weigh_swarm(swarm, prior, rows, _row(schedule, trial, rows, False))
-            pool_weights(swarm)
-            _add_beliefs(swarm.stats, n_used, prior, swarm.weights, 1 / mass, beliefs[learner, t])
+            trial, n_used = order[learner, t], particles.counts[N_USED]
+            mass, _ = weigh_pool(particles, prior, rows, _row(schedule, trial, rows, False))
+            pool_weights(particles)
+            _add_beliefs(
+                particles.stats, n_used, prior, particles.weights, 1 / mass, beliefs[learner, t]
+            )
             if schedule.learn[trial]:
                 i = _row(schedule, trial, rows, schedule.feedback[trial])
-                mass, _ = weigh_swarm(swarm, prior, rows, i)
-                advance_swarm(swarm, mass, prior, rows, i, seed, t)
+                mass, _ = weigh_pool(particles, prior, rows, i)
+                advance_pool(particles, mass, prior, rows, i, seed, t)
             else:
-                for p in range(swarm.counts[N_LIVE]):
-                    swarm.parents[p], swarm.choices[p] = p, NOBODY
-            note_descent(swarm, history, ends, t)
+                for p in range(particles.counts[N_LIVE]):
+                    particles.parents[p], particles.choices[p] = p, NOBODY
+            note_descent(particles, history, ends, t)
         # The learner's partition is that of one particle, drawn with a number that no trial used.
-        line[0], left = 0, int(uniform(seed, -1) * len(swarm.copies))
-        while left >= swarm.copies[line[0]]:
-            left -= swarm.copies[line[0]]
+        line[0], left = 0, int(uniform(seed, -1) * len(particles.copies))
+        while left >= particles.copies[line[0]]:
+            left -= particles.copies[line[0]]
             line[0] += 1
         trace_back(history, ends, line, clusters[learner].reshape(-1, 1))
     return len(seeds)
@@ -197,8 +207,8 @@ def run_learners(
             done = _run_singles(stats, weights, method.name == "local_map", *shared)
         else:
             nothing = np.zeros((prior.n_stats, 0)), np.arange(0), np.zeros(1, np.int64)
-            swarm = make_swarm(*nothing, np.array([n]), room)
-            done = _run_swarms(swarm, np.empty((n * shape[1], 2), np.int32), *shared)
+            particles = make_pool(*nothing, np.array([n]), room)
+            done = _run_filters(particles, np.empty((n * shape[1], 2), np.int32), *shared)
         room *= 2
         progress.advance(0)
     progress.advance(len(seeds))

@@ -13,8 +13,8 @@ from sklearn_rational._progress import Progress, run_tasks
 from sklearn_rational._report import Report
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import FloatArray, IntArray, Seed
-from sklearn_rational.categorization.inference.clusters import MISSING, Rows
 from sklearn_rational.categorization.inference.randomness import spawn_seeds
+from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.settings import check_settings, published_prior
 from sklearn_rational.categorization.tables.encoder import LABEL
 from sklearn_rational.experiments._design import Design

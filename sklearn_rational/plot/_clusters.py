@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 from sklearn_rational._report import shown
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.base import RationalModel
-from sklearn_rational.categorization.inference.clusters import SIZE
+from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.account import traits
 from sklearn_rational.categorization.tables.reading import is_missing
 from sklearn_rational.plot._text import as_label

@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from sklearn_rational.categorization.inference.clusters import Rows, numeric_predictive
+from sklearn_rational.categorization.families.numeric import numeric_predictive
 from sklearn_rational.categorization.inference.prediction import (
     column_probabilities,
     memberships,
     with_new_cluster,
 )
+from sklearn_rational.categorization.rows import Rows
 from tests.categorization.tables import published
 
 

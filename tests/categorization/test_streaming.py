@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from sklearn_rational import RationalImputer
-from sklearn_rational.categorization.inference.clusters import SIZE
+from sklearn_rational.categorization.families.layout import SIZE
 from tests.categorization.tables import METHODS, auto, coded, mixed, published
 
 

@@ -111,7 +111,7 @@ def test_one_particle_draws_each_seat_given_the_earlier_ones():
     assert_partitions_follow(simulation, paths)
 
 
-def test_a_swarm_grows_past_its_first_room():
+def test_a_particles_grows_past_its_first_room():
     design = ex.Design(np.arange(40.0)[:, None], "AB" * 20)
     simulation = ex.simulate(design, 1e-9, inference="particle_filter", n_particles=3, n_learners=2)
     np.testing.assert_array_equal(simulation.partitions, [range(40)] * 2)

@@ -20,7 +20,6 @@ from sklearn_rational.categorization.committee.softmax import (
     exponentiate,
 )
 from sklearn_rational.categorization.committee.view import View, terms_of
-from sklearn_rational.categorization.inference.clusters import Rows
 from sklearn_rational.categorization.inference.simd import (
     WIDTH,
     aligned_zeros,
@@ -31,6 +30,7 @@ from sklearn_rational.categorization.inference.simd import (
     store,
     total,
 )
+from sklearn_rational.categorization.rows import Rows
 
 MOST_CELLS = 2**15  # stored rows times features, which bounds the cost of one prediction
 LAPSE = 0.02  # the share of each prediction that goes by the class frequencies alone

@@ -14,11 +14,11 @@ from sklearn_rational.categorization.committee.priors import Priors, learn_prior
 from sklearn_rational.categorization.committee.sample import ENOUGH_HELD_OUT, Sample
 from sklearn_rational.categorization.committee.tuned_profiles import TunedProfiles, tune_profiles
 from sklearn_rational.categorization.committee.view import make_view
-from sklearn_rational.categorization.inference.clusters import Rows
 from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.inference.prediction import column_probabilities
 from sklearn_rational.categorization.inference.seating import chunk_rows, row_cost
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.settings import Settings
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 

@@ -16,18 +16,12 @@ from sklearn_rational._typing import FloatArray, IntArray, int64
 from sklearn_rational.categorization.committee.blend import label_loss
 from sklearn_rational.categorization.committee.descent import descend
 from sklearn_rational.categorization.committee.sample import Sample
-from sklearn_rational.categorization.inference.clusters import (
-    MISSING,
-    NOBODY,
-    Prior,
-    Rows,
-    layout,
-    make_prior,
-    weigh,
-)
+from sklearn_rational.categorization.families.layout import NOBODY, Prior, layout, make_prior
+from sklearn_rational.categorization.inference.clusters import weigh
 from sklearn_rational.categorization.inference.prediction import column_probabilities
 from sklearn_rational.categorization.inference.seating import Seating, row_cost
 from sklearn_rational.categorization.inference.simd import WIDTH, load, total
+from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.settings import Settings, column_betas, normal_prior
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 

@@ -15,7 +15,7 @@ from sklearn_rational.categorization.committee.softmax import (
     class_mass,
     exponentiate,
 )
-from sklearn_rational.categorization.inference.simd import WIDTH, load, spread, store, total
+from sklearn_rational.categorization.inference.simd import WIDTH, broadcast, load, store, total
 
 TINY = 1e-25  # keeps a class that has underflowed learnable
 SETTLED = 1e-7  # a squared gradient too small to be worth a step
@@ -24,7 +24,7 @@ SETTLED = 1e-7  # a squared gradient too small to be worth a step
 @inlined
 def _weigh(table: FloatArray, index: IntArray, sizes: FloatArray, i: int, out: FloatArray) -> float:
     for k in range(0, len(out), WIDTH):
-        score = spread(out, 0)
+        score = broadcast(out, 0)
         for p in range(index.shape[1]):
             score += load(table, (index[i, np.uint64(p)], k)) * sizes[i, np.uint64(p)]
         store(out, k, score)
@@ -65,7 +65,7 @@ def take_steps(
         label, mass = int64(labels[i]), _weigh(table, index, sizes, i, weights)
         for k in range(0, len(weights), WIDTH):
             store(weights, k, load(weights, k) + TINY)
-        right, square = class_mass(weights, classes, label), spread(weights, 0)
+        right, square = class_mass(weights, classes, label), broadcast(weights, 0)
         for k in range(0, len(weights), WIDTH):
             slope = load(weights, k) * (1 / mass - (load(classes, k) == label) * (1 / right))
             store(weights, k, slope)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.inference.clusters import MISSING, Rows
+from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 from sklearn_rational.categorization.tables.features import NUMERIC
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import MISSING, Rows
+from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 
 SAMPLE_ROWS = 4096

@@ -6,9 +6,9 @@ from sklearn_rational._compile import inlined
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.inference.simd import (
     WIDTH,
+    broadcast,
     largest,
     load,
-    spread,
     store,
     total,
 )
@@ -21,7 +21,7 @@ def exponentiate(scores: FloatArray) -> float:
     for k in range(WIDTH, len(scores), WIDTH):
         here = largest(load(scores, k))
         top = here if here > top else top
-    mass = spread(scores, 0)
+    mass = broadcast(scores, 0)
     for k in range(0, len(scores), WIDTH):
         weight = math.exp(load(scores, k) - top)
         store(scores, k, weight)
@@ -32,7 +32,7 @@ def exponentiate(scores: FloatArray) -> float:
 @inlined
 def class_mass(weights: FloatArray, classes: FloatArray, label: int) -> float:
     """The weight of the clusters of one class."""
-    mass = spread(weights, 0)
+    mass = broadcast(weights, 0)
     for k in range(0, len(weights), WIDTH):
         mass += load(weights, k) * (load(classes, k) == label)
     return total(mass)

@@ -24,8 +24,8 @@ from sklearn_rational.categorization.committee.profile_kernels import (
 )
 from sklearn_rational.categorization.committee.sample import Sample
 from sklearn_rational.categorization.committee.view import Terms, View, n_pairs, terms_of
-from sklearn_rational.categorization.inference.clusters import Rows
 from sklearn_rational.categorization.inference.simd import aligned_zeros, padded
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.encoder import LABEL
 
 FEWEST_CLUSTERS, MOST_CLUSTERS = 32, 128

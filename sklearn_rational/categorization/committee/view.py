@@ -18,7 +18,8 @@ from sklearn_rational._compile import kernel
 from sklearn_rational._progress import run_tasks
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import Rows, layout
+from sklearn_rational.categorization.families.layout import layout
+from sklearn_rational.categorization.rows import Rows
 
 PAIRS_A_CHUNK = 2**20
 N_KNOTS = 6

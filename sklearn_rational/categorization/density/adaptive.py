@@ -24,13 +24,15 @@ from sklearn_rational.categorization.density.empirical_bayes import (
 from sklearn_rational.categorization.density.grouping import NO_CROSSINGS, Crossings, find_groups
 from sklearn_rational.categorization.density.orthants import orthants
 from sklearn_rational.categorization.density.warp import Warp
-from sklearn_rational.categorization.inference.clusters import Prior, Rows, add, make_prior
+from sklearn_rational.categorization.families.layout import Prior, make_prior
+from sklearn_rational.categorization.inference.clusters import add
 from sklearn_rational.categorization.inference.gibbs import run_chain
 from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.partitions import roomy_copy, stack, widen
 from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.inference.randomness import spawn_seeds
 from sklearn_rational.categorization.inference.seating import Seating, row_cost
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.settings import (
     NUMERIC_PRIOR_KEYS,
     Settings,
@@ -116,7 +118,9 @@ def _led(posterior: Posterior, leader: int, rows: Rows, progress: Progress) -> L
     order = np.roll(np.arange(len(partitions.copies)), -leader)
     clusters, seats = [partitions.clusters(p) for p in order.tolist()], posterior.seats[order]
     n_used = clusters[0].shape[1]
-    seating = Seating(roomy_copy(clusters[0], n_used), n_used, seats[0].astype(np.int32))
+    seating = Seating(
+        roomy_copy(clusters[0], n_used), n_used, seats[0].astype(np.int32), np.ones(seats.shape[1])
+    )
     for _ in range(MOST_CLIMBS):
         before = seating.seats.copy()
         seating.sweep(prior, rows, posterior.method.seed, 0, progress, greedy=True)
@@ -131,7 +135,7 @@ def _led(posterior: Posterior, leader: int, rows: Rows, progress: Progress) -> L
     partitions = stack(clusters, list(partitions.log_evidence[order]))
     seats = seats.astype(np.min_scalar_type(partitions.n_clusters.max()))
     seats[0] = seating.seats
-    return LedPosterior(prior, posterior.method, partitions, seats)
+    return LedPosterior(prior, posterior.method, partitions, seats, posterior.n_rows)
 
 
 def _crossed(crossings: Crossings, posterior: Posterior) -> Crossings:

@@ -13,13 +13,8 @@ from scipy.special import gammaln
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import (
-    SIZE,
-    Prior,
-    _student,
-    layout,
-    make_prior,
-)
+from sklearn_rational.categorization.families.layout import SIZE, Prior, layout, make_prior
+from sklearn_rational.categorization.families.numeric import _student
 from sklearn_rational.categorization.inference.partitions import Partitions, pool
 
 STEPS = np.exp([0, -0.15, 0.15, -0.5, 0.5, -1.5, 1.5])[:, None]  # the factors that one step tries

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.inference.clusters import MISSING, Rows
+from sklearn_rational.categorization.rows import MISSING, Rows
 
 N_POWERS = 15
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import MISSING, Rows
+from sklearn_rational.categorization.rows import MISSING, Rows
 
 SPIKE_SHARE, SPIKE_COUNT = 0.08, 10  # a spike has at least this share and number of the cells
 LEAST_GAIN = 0.1  # nats a cell that bending must add to a normal fit

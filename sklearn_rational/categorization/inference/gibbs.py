@@ -1,10 +1,11 @@
 """Collapsed Gibbs sampling: sweeps that reseat every row, with split-merge moves between them."""
 
 from sklearn_rational._progress import Progress
-from sklearn_rational.categorization.inference.clusters import SIZE, Prior, Rows
+from sklearn_rational.categorization.families.layout import SIZE, Prior
 from sklearn_rational.categorization.inference.randomness import spawn_seeds
 from sklearn_rational.categorization.inference.seating import Seating
 from sklearn_rational.categorization.inference.split_merge import affordable_moves, split_and_merge
+from sklearn_rational.categorization.rows import Rows
 
 
 def run_chain(

@@ -1,6 +1,5 @@
 """The three inference methods behind one call."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +7,19 @@ import numpy as np
 from sklearn_rational._progress import Progress, run_tasks
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import SIZE, Prior, Rows
+from sklearn_rational.categorization.families.layout import SIZE, Prior
 from sklearn_rational.categorization.inference.gibbs import run_chain
 from sklearn_rational.categorization.inference.particle_filter import filter_rows
-from sklearn_rational.categorization.inference.partitions import Partitions, no_rows, stack
+from sklearn_rational.categorization.inference.partitions import (
+    Partitions,
+    no_rows,
+    stack,
+    without_forgotten,
+)
 from sklearn_rational.categorization.inference.randomness import spawn_seeds
 from sklearn_rational.categorization.inference.seating import Seating
 from sklearn_rational.categorization.inference.simd import WIDTH
+from sklearn_rational.categorization.inference.weights import Batch, faded, log_normaliser
 
 METHODS = ("local_map", "particle_filter", "gibbs")
 
@@ -45,40 +50,60 @@ def start(method: Method, prior: Prior) -> Partitions:
 
 
 def _chain(
-    clusters: FloatArray, prior: Prior, rows: Rows, method: Method, seed: int, progress: Progress
+    clusters: FloatArray, prior: Prior, batch: Batch, method: Method, seed: int, progress: Progress
 ) -> tuple[FloatArray, IntArray, float]:
-    seating = Seating.after(clusters, len(rows.codes))
-    clock, greedy = int(clusters[SIZE].sum()), method.name == "local_map"
-    log_mass = seating.sweep(prior, rows, seed, clock, progress, greedy=greedy)
+    rows, weights, retention, clock = batch
+    seating, greedy = Seating.after(clusters, len(weights), weights), method.name == "local_map"
+    log_mass = seating.sweep(prior, rows, seed, clock, progress, greedy=greedy, retention=retention)
     if method.n_sweeps:
         run_chain(seating, prior, rows, method.n_sweeps, seed, progress)
     return seating.clusters, seating.seats, log_mass
 
 
+def _exchangeable_order(batch: Batch, seed: int) -> IntArray:
+    """A shuffle of the rows that does not depend on the order in which they came."""
+    rng, (codes, numbers) = np.random.default_rng(seed), batch.rows
+    key = np.einsum("ij,j->i", codes, rng.integers(2**31, size=codes.shape[1], dtype=np.int32))
+    key = key + np.einsum(
+        "ij,j->i", np.nan_to_num(numbers, nan=np.pi), rng.random(numbers.shape[1])
+    )
+    return rng.permutation(np.argsort(key + batch.weights))
+
+
 def learn(
     partitions: Partitions,
     prior: Prior,
-    rows: Rows,
+    batch: Batch,
     method: Method,
     n_jobs: int | None,
     progress: Progress,
 ) -> tuple[Partitions, IntArray]:
-    """Return ``partitions`` extended by ``rows``, and their seats, (n_partitions, n_rows).
+    """Return ``partitions`` extended by the rows, and their seats, (n_partitions, n_rows).
 
     The input is not changed. Gibbs sweeps need all the rows, so only the first call may have any.
     """
-    n_before, n_rows = int(partitions.stats[0, SIZE].sum()), len(rows.codes)
+    if batch.retention < 1:
+        partitions = without_forgotten(partitions)
+    if method.n_sweeps:
+        # Sweeps have no order, so each row enters with the weight that it would have at the end.
+        batch = batch._replace(weights=faded(batch.weights, batch.retention), retention=1.0)
+        order = _exchangeable_order(batch, method.seed)
+        batch = batch._replace(rows=batch.rows.take(order), weights=batch.weights[order])
     if method.name == "particle_filter":
-        after, seats = filter_rows(partitions, prior, rows, method.seed, n_before, progress)
+        after, seats = filter_rows(partitions, prior, batch, method.seed, progress)
     else:
-        n = method.n_chains
-        require_memory(8 * n * n_rows, f"n_particles={n:,} on {n_rows:,} rows at once")
+        n, n_rows = method.n_chains, len(batch.weights)
+        require_memory(16 * n * n_rows, f"n_particles={n:,} on {n_rows:,} rows at once")
         seeds = enumerate(spawn_seeds(method.seed, n))
-        tasks = [(partitions.clusters(p), prior, rows, method, s, progress) for p, s in seeds]
+        tasks = [(partitions.clusters(p), prior, batch, method, s, progress) for p, s in seeds]
         clusters, seat_rows, log_mass = zip(*run_tasks(_chain, tasks, n_jobs), strict=True)
         after = stack(list(clusters), list(partitions.log_evidence + log_mass))
         seats = np.array(seat_rows)
+    if method.n_sweeps:
+        seats[:, order] = seats.copy()
     # The kernels leave out the prior's denominator, which is the same for every cluster.
-    alpha = prior.concentration + n_before
-    after.log_evidence[:] -= math.lgamma(alpha + n_rows) - math.lgamma(alpha)
+    size = partitions.stats[0, SIZE].sum()
+    after.log_evidence[:] -= log_normaliser(
+        prior.concentration, size, batch.weights, batch.retention
+    )
     return after, seats.astype(np.min_scalar_type(after.n_clusters.max()))

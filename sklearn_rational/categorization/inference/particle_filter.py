@@ -7,37 +7,43 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import require_memory
-from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.inference.clusters import Prior, Rows
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.families.layout import Prior
+from sklearn_rational.categorization.inference.clusters import fade
 from sklearn_rational.categorization.inference.particle_pool import (
     N_LIVE,
-    Swarm,
-    advance_swarm,
+    N_USED,
+    ParticlePool,
+    advance_pool,
     has_room,
     living,
-    make_swarm,
-    weigh_swarm,
+    make_pool,
+    weigh_pool,
 )
 from sklearn_rational.categorization.inference.partitions import Partitions, side_by_side
 from sklearn_rational.categorization.inference.seating import chunk_rows
+from sklearn_rational.categorization.inference.weights import Batch
+from sklearn_rational.categorization.rows import Rows
 
 MOST_ROWS = 2048  # between two packings of the pool
 
 
 @inlined
-def note_descent(swarm: Swarm, history: IntArray, ends: IntArray, i: int) -> None:
+def note_descent(particles: ParticlePool, history: IntArray, ends: IntArray, i: int) -> None:
     """Append each particle's parent and choice for row ``i`` to the history."""
-    start, n_live = ends[i], swarm.counts[N_LIVE]
+    start, n_live = ends[i], particles.counts[N_LIVE]
     for p in range(n_live):
-        history[start + p, 0], history[start + p, 1] = swarm.parents[p], swarm.choices[p]
+        history[start + p, 0], history[start + p, 1] = particles.parents[p], particles.choices[p]
     ends[i + 1] = start + n_live
 
 
 @kernel
 def _filter(
-    swarm: Swarm,
+    particles: ParticlePool,
     prior: Prior,
     rows: Rows,
+    row_weights: FloatArray,
+    retention: float,
     start: int,
     stop: int,
     seed: int,
@@ -45,15 +51,18 @@ def _filter(
     history: IntArray,
     ends: IntArray,
 ) -> tuple[int, float]:
-    """Filter rows until ``stop`` or until the swarm is full. Returns next row and log mass."""
+    """Filter rows until ``stop`` or until the pool is full. Returns next row and log mass."""
     log_mass = 0.0
     for i in range(start, stop):
-        if not has_room(swarm):
+        if not has_room(particles):
             return i, log_mass
-        mass, shift = weigh_swarm(swarm, prior, rows, i)
-        log_mass += math.log(mass / len(swarm.copies)) + shift
-        advance_swarm(swarm, mass, prior, rows, i, seed, clock + i)
-        note_descent(swarm, history, ends, i)
+        weight = row_weights[i]
+        if retention < 1:
+            fade(particles.stats, particles.counts[N_USED], retention**weight)
+        mass, shift = weigh_pool(particles, prior, rows, i)
+        log_mass += weight * (math.log(mass / len(particles.copies)) + shift)
+        advance_pool(particles, mass, prior, rows, i, seed, clock + i, weight)
+        note_descent(particles, history, ends, i)
     return stop, log_mass
 
 
@@ -67,13 +76,14 @@ def trace_back(history: IntArray, ends: IntArray, lines: IntArray, seats: IntArr
 
 
 def filter_rows(
-    partitions: Partitions, prior: Prior, rows: Rows, seed: int, clock: int, progress: Progress
+    partitions: Partitions, prior: Prior, batch: Batch, seed: int, progress: Progress
 ) -> tuple[Partitions, IntArray]:
-    """Extend the particles by ``rows``, whose first is number ``clock`` of the whole stream.
+    """Extend the particles by the rows of a call.
 
     Returns them with their seats, of shape (n_distinct, n_rows). Their ``log_evidence`` has grown
     by the logs of the rows' mean total weights.
     """
+    rows, row_weights, retention, clock = batch
     _, n_clusters, copies, _ = partitions
     n_rows, n, pool = len(rows.codes), int(copies.sum()), side_by_side(partitions)
     require_memory(12 * n * n_rows, f"n_particles={n:,} on {n_rows:,} rows at once")
@@ -81,10 +91,12 @@ def filter_rows(
     columns: IntArray = np.arange(pool.shape[1])
     start, log_evidence = 0, partitions.log_evidence[0]
     while start < n_rows:
-        swarm = make_swarm(pool, columns, n_clusters, copies)
-        stop = min(n_rows, start + min(MOST_ROWS, chunk_rows(rows, 4 * swarm.stats.shape[1])))
-        stop, part = _filter(swarm, prior, rows, start, stop, seed, clock, history, ends)
-        pool, columns, n_clusters, copies = living(swarm)
+        particles = make_pool(pool, columns, n_clusters, copies)
+        stop = min(n_rows, start + min(MOST_ROWS, chunk_rows(rows, 4 * particles.stats.shape[1])))
+        stop, part = _filter(
+            particles, prior, rows, row_weights, retention, start, stop, seed, clock, history, ends
+        )
+        pool, columns, n_clusters, copies = living(particles)
         progress.advance(stop - start)
         start, log_evidence = stop, log_evidence + part
     n_live, longest = len(copies), n_clusters.max()

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_rational._compile import inlined, kernel
+from sklearn_rational._compile import kernel
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import SIZE, Prior, _student
+from sklearn_rational.categorization.families.layout import SIZE, Prior
+from sklearn_rational.categorization.inference.clusters import FORGOTTEN, log_cluster
 from sklearn_rational.categorization.inference.simd import aligned_zeros, padded
 
 
@@ -69,6 +70,15 @@ def widen(stats: FloatArray, old: IntArray, prior: Prior) -> FloatArray:
     return wider
 
 
+def without_forgotten(partitions: Partitions) -> Partitions:
+    """Drop the clusters that have faded away, so that an endless stream stays bounded."""
+    kept = partitions.stats[:, SIZE] > FORGOTTEN
+    if kept.sum() == partitions.n_clusters.sum():
+        return partitions
+    clusters = [stats[:, mask] for stats, mask in zip(partitions.stats, kept, strict=True)]
+    return stack(clusters, list(partitions.log_evidence))._replace(copies=partitions.copies)
+
+
 def side_by_side(partitions: Partitions) -> FloatArray:
     """A copy of the clusters of one partition after another, (n_stats, sum of n_clusters)."""
     stats, n_clusters = partitions.stats, partitions.n_clusters
@@ -84,27 +94,6 @@ def pool(partitions: Partitions) -> FloatArray:
     pooled = side_by_side(partitions)
     pooled[SIZE] *= np.repeat(partitions.weights, partitions.n_clusters)
     return pooled
-
-
-@inlined
-def log_cluster(stats: FloatArray, k: int, prior: Prior) -> float:
-    """Cluster k's term in the log joint probability of a partition and its rows."""
-    starts, pseudo, normal = prior.starts, prior.pseudo, prior.normal
-    result = math.log(prior.concentration) + math.lgamma(stats[SIZE, k])
-    for d in range(len(starts) - 1):
-        for row in range(starts[d], starts[d + 1]):
-            if stats[row, k] > 0:
-                rising = math.lgamma(stats[row, k] + pseudo[row]) - math.lgamma(pseudo[row])
-                result += -rising if row == starts[d] else rising
-    for j in range(len(normal)):
-        first = starts[len(starts) - 1] + 3 * j
-        n, variance_0, lambda_0, a_0 = stats[first, k], normal[j, 1], normal[j, 2], normal[j, 3]
-        a_n, _, spread = _student(n, stats[first + 1, k], stats[first + 2, k], normal, j)
-        scatter = spread / (1 + 1 / (lambda_0 + n))
-        result += math.lgamma(a_n / 2) - math.lgamma(a_0 / 2)
-        result += 0.5 * (math.log(lambda_0 / (lambda_0 + n)) - n * math.log(math.pi))
-        result += 0.5 * (a_0 * math.log(a_0 * variance_0) - a_n * math.log(scatter))
-    return result
 
 
 @kernel

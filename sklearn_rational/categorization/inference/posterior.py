@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from sklearn_rational._progress import Progress
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import SIZE, Prior, Rows
+from sklearn_rational.categorization.families.layout import Prior
 from sklearn_rational.categorization.inference.methods import Method, learn, start
 from sklearn_rational.categorization.inference.partitions import (
     Partitions,
@@ -17,6 +17,8 @@ from sklearn_rational.categorization.inference.partitions import (
     pool,
     widen,
 )
+from sklearn_rational.categorization.inference.weights import Batch, as_copies, retention_of
+from sklearn_rational.categorization.rows import Rows
 
 record("rows")(Rows)
 record("prior")(Prior)
@@ -33,27 +35,39 @@ class Posterior:
     method: Method
     partitions: Partitions
     seats: IntArray  # (n_partitions, n_rows) the clusters of the rows of the latest call
+    n_rows: int  # seated so far, whatever they weigh now
 
     @classmethod
     def before_any_row(cls, prior: Prior, method: Method) -> "Posterior":
-        return cls(prior, method, start(method, prior), np.zeros((method.n_chains, 0), np.uint8))
+        return cls(prior, method, start(method, prior), np.zeros((method.n_chains, 0), np.uint8), 0)
 
     def extended(
-        self, prior: Prior, rows: Rows, n_jobs: int | None, progress: Progress
+        self,
+        prior: Prior,
+        rows: Rows,
+        n_jobs: int | None,
+        progress: Progress,
+        weights: FloatArray | None = None,
+        half_life: float | None = None,
     ) -> "Posterior":
-        """Learn more rows, under a prior that may have other numbers, values or columns."""
+        """Learn more rows, under a prior that may have other numbers, values or columns.
+
+        A row with a positive whole weight is seated that many times, and reports its first seat.
+        """
         partitions = self.partitions
         if prior is not self.prior:
             partitions = partitions._replace(
                 stats=widen(partitions.stats, self.prior.starts, prior)
             )
-        partitions, seats = learn(partitions, prior, rows, self.method, n_jobs, progress)
+        firsts: IntArray | slice = slice(None)
+        if weights is None:
+            weights = np.ones(len(rows.codes))
+        else:
+            rows, weights, firsts = as_copies(rows, weights)
+        batch = Batch(rows, weights, retention_of(half_life), self.n_rows)
+        partitions, seats = learn(partitions, prior, batch, self.method, n_jobs, progress)
         method = self.method._replace(n_sweeps=0) if self.method.n_sweeps else self.method
-        return Posterior(prior, method, partitions, seats)
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.partitions.stats[0, SIZE].sum())
+        return Posterior(prior, method, partitions, seats[:, firsts], self.n_rows + len(weights))
 
     @cached_property
     def best(self) -> int:

@@ -7,17 +7,13 @@ import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import FloatArray, int64
-from sklearn_rational.categorization.inference.clusters import (
-    NOBODY,
-    SIZE,
-    Prior,
-    Rows,
-    value_probabilities,
-    weigh,
-)
+from sklearn_rational.categorization.families.discrete import value_probabilities
+from sklearn_rational.categorization.families.layout import NOBODY, SIZE, Prior
+from sklearn_rational.categorization.inference.clusters import weigh
 from sklearn_rational.categorization.inference.partitions import roomy_copy
 from sklearn_rational.categorization.inference.seating import chunk_rows
 from sklearn_rational.categorization.inference.simd import WIDTH, load, store
+from sklearn_rational.categorization.rows import Rows
 
 WEIGHTS_A_CHUNK = 2**16  # stays in the processor's cache until it is used
 

@@ -13,28 +13,22 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import FloatArray, IntArray, int64
-from sklearn_rational.categorization.inference.clusters import (
-    NOBODY,
-    SIZE,
-    Prior,
-    Rows,
-    add,
-    draw,
-    weigh,
-)
+from sklearn_rational.categorization.families.layout import NOBODY, SIZE, Prior
+from sklearn_rational.categorization.inference.clusters import add, draw, fade, weigh
 from sklearn_rational.categorization.inference.partitions import roomy_copy
 from sklearn_rational.categorization.inference.randomness import uniform
 from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros, largest, load
+from sklearn_rational.categorization.inference.weights import quantised
+from sklearn_rational.categorization.rows import Rows
 
 TIE = 1e-10  # weights within this relative distance of the largest are tied with it
-CELLS_A_CHUNK = (
-    2**26
-)  # cells times clusters between two returns to Python: a few hundredths of a second
+CELLS_A_CHUNK = 2**26  # cells times clusters between returns to Python: hundredths of a second
+ROW_COST, NUMBER_COST = 4, 16  # of weighing any row and one numeric cell, in discrete cells
 
 
 def row_cost(rows: Rows) -> int:
     """The work of weighing one row against one cluster, in discrete cells."""
-    return 4 + rows.codes.shape[1] + 16 * rows.numbers.shape[1]
+    return ROW_COST + rows.codes.shape[1] + NUMBER_COST * rows.numbers.shape[1]
 
 
 def chunk_rows(rows: Rows, n_clusters: int) -> int:
@@ -72,6 +66,8 @@ def _seat(
     prior: Prior,
     rows: Rows,
     seats: IntArray,
+    row_weights: FloatArray,
+    retention: float,
     start: int,
     stop: int,
     greedy: bool,
@@ -84,25 +80,27 @@ def _seat(
     for i in range(start, stop):
         if n_used + 2 > stats.shape[1]:
             return i, n_used, log_mass
-        own = int64(seats[i])
-        mass, shift = weigh(stats, n_used, prior, rows, i, own, weights)
+        own, weight = int64(seats[i]), row_weights[i]
+        if retention < 1:
+            fade(stats, n_used, retention**weight)
+        mass, shift = weigh(stats, n_used, prior, rows, i, own, weights, weight)
         u = uniform(seed, clock + i)
         if own == NOBODY:
-            log_mass += math.log(mass) + shift
+            log_mass += weight * (math.log(mass) + shift)
         elif greedy:
-            add(stats, own, prior, rows, i, -1.0)
+            add(stats, own, prior, rows, i, -weight)
         else:  # most rows stay where they are, so try that first
             stay = weights[0, own]
             if u * mass < stay:
                 continue
             u, mass = (u * mass - stay) / (mass - stay), mass - stay
             weights[0, own] = 0.0
-            add(stats, own, prior, rows, i, -1.0)
+            add(stats, own, prior, rows, i, -weight)
         k = most_probable_cluster(weights, n_used, u) if greedy else draw(weights, n_used, u * mass)
         if k == n_used:
             k = first_empty(stats)
             n_used += k == n_used
-        add(stats, k, prior, rows, i, 1.0)
+        add(stats, k, prior, rows, i, weight)
         seats[i] = k
     return stop, n_used, log_mass
 
@@ -114,12 +112,16 @@ class Seating:
     stats: FloatArray
     n_used: int  # clusters in use, and gaps between them
     seats: IntArray  # (n_rows,) the cluster of each row of this call, or NOBODY
+    row_weights: FloatArray  # (n_rows,) a row is seated as one, and counted this many times
 
     @classmethod
-    def after(cls, clusters: FloatArray, n_rows: int) -> "Seating":
+    def after(
+        cls, clusters: FloatArray, n_rows: int, row_weights: FloatArray | None = None
+    ) -> "Seating":
         """Start from the clusters of earlier rows, with ``n_rows`` still to seat."""
-        n_used = clusters.shape[1]
-        return cls(roomy_copy(clusters, n_used), n_used, np.full(n_rows, NOBODY, np.int32))
+        n_used, seats = clusters.shape[1], np.full(n_rows, NOBODY, np.int32)
+        row_weights = np.ones(n_rows) if row_weights is None else quantised(row_weights)
+        return cls(roomy_copy(clusters, n_used), n_used, seats, row_weights)
 
     @property
     def clusters(self) -> FloatArray:
@@ -138,9 +140,11 @@ class Seating:
         progress: Progress,
         *,
         greedy: bool = False,
+        retention: float = 1.0,
     ) -> float:
         """Seat every row once; row ``i`` uses random number ``clock + i`` of stream ``seed``.
 
+        Only a first sweep may fade the clusters by a ``retention`` below 1.
         Returns, over the rows that had no seat, the sum of the logs of their total weights.
         """
         start, log_mass = 0, 0.0
@@ -148,8 +152,11 @@ class Seating:
             self.make_room()
             capacity = self.stats.shape[1]
             stop = min(len(self.seats), start + chunk_rows(rows, capacity))
-            arguments = (self.seats, start, stop, greedy, seed, clock, aligned_zeros((2, capacity)))
-            stop, self.n_used, part = _seat(self.stats, self.n_used, prior, rows, *arguments)
+            arguments = (self.seats, self.row_weights, retention, start, stop, greedy, seed, clock)
+            scratch = aligned_zeros((2, capacity))
+            stop, self.n_used, part = _seat(
+                self.stats, self.n_used, prior, rows, *arguments, scratch
+            )
             progress.advance(stop - start)
             start, log_mass = stop, log_mass + part
         return log_mass

@@ -2,7 +2,7 @@
 
 The hot loops fold many columns into a few clusters. LLVM does not vectorise that by itself,
 because the number of clusters is small and unknown, so it keeps the running product in memory.
-``Lanes`` is an LLVM vector: it stays in registers and has the usual arithmetic, with scalars
+``Vector`` is an LLVM vector: it stays in registers and has the usual arithmetic, with scalars
 broadcast. Arrays that are read this way are C-ordered, and their last axis is ``padded``.
 
 Nothing in this file knows about the model.
@@ -38,15 +38,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-class Lanes(types.Type):
+class Vector(types.Type):
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+        super().__init__(f"Vector({dtype})")
 
 
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
@@ -57,8 +57,8 @@ def _broadcast(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, empty, ir.VectorType(_INT, WIDTH)(None))
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, kind: types.Type, wanted: Lanes) -> Any:
-    if isinstance(kind, Lanes):
+def _as_vector(context: Any, builder: Any, value: Any, kind: types.Type, wanted: Vector) -> Any:
+    if isinstance(kind, Vector):
         return value
     return _broadcast(builder, context.cast(builder, value, kind, wanted.dtype))
 
@@ -77,18 +77,18 @@ def _llvm(builder: Any, name: str, result: Any, *args: Any, flags: tuple[str, ..
 def _elementwise(function: Callable[..., Any], arity: int, emit: Callable[..., Any]) -> None:
     """Make ``function`` work on lanes by ``emit(builder, *vectors)``."""
 
-    def result(*kinds: types.Type) -> Lanes | None:
-        return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+    def result(*kinds: types.Type) -> Vector | None:
+        return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = zip(args, signature.args, strict=True)
-        vectors = [_as_lanes(context, builder, *pair, signature.return_type) for pair in pairs]
+        vectors = [_as_vector(context, builder, *pair, signature.return_type) for pair in pairs]
         return emit(builder, *vectors)
 
     typer = (lambda a: result(a)) if arity == 1 else (lambda a, b: result(a, b))
     type_callable(function)(lambda _: typer)
-    mixed = [(Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)]
-    for kinds in [(Lanes,)] if arity == 1 else mixed:
+    mixed = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
+    for kinds in [(Vector,)] if arity == 1 else mixed:
         lower_builtin(function, *kinds)(lower)
 
 
@@ -206,7 +206,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         last = [*index[:-1], builder.add(index[-1], index[-1].type(WIDTH - 1))]
         cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, kind, array, index)
-    return builder.bitcast(pointer, context.get_value_type(Lanes(kind.dtype)).as_pointer())
+    return builder.bitcast(pointer, context.get_value_type(Vector(kind.dtype)).as_pointer())
 
 
 @intrinsic
@@ -216,7 +216,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
 
-    return (Lanes(array.dtype)(array, index), emit) if array.layout == "C" else None
+    return (Vector(array.dtype)(array, index), emit) if array.layout == "C" else None
 
 
 @intrinsic
@@ -226,17 +226,17 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args), align=4)
 
-    return (types.void(array, index, Lanes(array.dtype)), emit) if array.layout == "C" else None
+    return (types.void(array, index, Vector(array.dtype)), emit) if array.layout == "C" else None
 
 
 @intrinsic
-def spread(_: Any, like: Any, value: Any) -> Any:
+def broadcast(_: Any, like: Any, value: Any) -> Any:
     """``value`` in every lane, with the dtype of the array ``like``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _as_lanes(context, builder, args[1], signature.args[1], signature.return_type)
+        return _as_vector(context, builder, args[1], signature.args[1], signature.return_type)
 
-    return Lanes(like.dtype)(like, value), emit
+    return Vector(like.dtype)(like, value), emit
 
 
 @intrinsic
@@ -248,7 +248,7 @@ def only(_: Any, like: Any, lane: Any) -> Any:
         same = builder.icmp_signed("==", chosen, chosen.type([_INT(i) for i in range(WIDTH)]))
         return builder.uitofp(same, context.get_value_type(signature.return_type))
 
-    return Lanes(like.dtype)(like, types.int64), emit
+    return Vector(like.dtype)(like, types.int64), emit
 
 
 @intrinsic

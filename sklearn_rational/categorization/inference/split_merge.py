@@ -17,23 +17,26 @@ import numpy as np
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import FloatArray, IntArray, int64
-from sklearn_rational.categorization.inference.clusters import NOBODY, Prior, Rows, add, weigh
-from sklearn_rational.categorization.inference.partitions import log_cluster
+from sklearn_rational.categorization.families.layout import NOBODY, Prior
+from sklearn_rational.categorization.inference.clusters import add, log_cluster, weigh
 from sklearn_rational.categorization.inference.randomness import uniform
 from sklearn_rational.categorization.inference.seating import Seating, first_empty
 from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros
+from sklearn_rational.categorization.rows import Rows
 
 LEFT, RIGHT, WHOLE, NEW = 0, 1, 2, 3  # the clusters of the scratch partition
 MOST_MOVES = 20
 ROWS_A_MOVE = 20  # what any move costs, in rows of a sweep
+SHARE_OF_SWEEP = 0.2  # what the moves between two sweeps may cost
+CACHED_ROWS, CACHE_MISS = 100_000, 3  # members are visited in random order, so long tables pay more
 
 
 def affordable_moves(sizes: FloatArray) -> int:
-    """How many moves cost about a fifth of a sweep. A split costs the size of its cluster."""
+    """How many moves fit in their share of a sweep. A split costs the size of its cluster."""
     n_rows = sizes.sum()
-    out_of_cache = min(1 + n_rows / 100_000, 3)  # members are visited in random order
+    out_of_cache = min(1 + n_rows / CACHED_ROWS, CACHE_MISS)
     cost = ROWS_A_MOVE + out_of_cache * (sizes**3).sum() / n_rows**2
-    return max(1, min(int(0.2 * n_rows / cost), MOST_MOVES))
+    return max(1, min(int(SHARE_OF_SWEEP * n_rows / cost), MOST_MOVES))
 
 
 @inlined
@@ -59,6 +62,7 @@ def _move(
     prior: Prior,
     rows: Rows,
     seats: IntArray,
+    row_weights: FloatArray,
     seed: int,
     clock: int,
     scratch: FloatArray,
@@ -97,8 +101,8 @@ def _move(
             goes_right = uniform(seed, clock + 3 + n_rows + m) * halves > weights[0, LEFT]
             side = int64(goes_right if a == b else seats[i] == b)
         sides[m] = side
-        add(scratch, side, prior, rows, i, 1.0)
-        add(scratch, int64(WHOLE), prior, rows, i, 1.0)
+        add(scratch, side, prior, rows, i, row_weights[i])
+        add(scratch, int64(WHOLE), prior, rows, i, row_weights[i])
     if not log_u < (log_ratio if a == b else -log_ratio):
         return n_used
 
@@ -120,6 +124,13 @@ def split_and_merge(
     lists = np.empty(n_rows, np.int32), np.empty(n_rows, np.int8)
     for move in range(n_moves if n_rows > 1 else 0):
         seating.make_room()
-        arguments = (seating.seats, seed, move * (2 * n_rows + 3), *scratch, *lists)
+        arguments = (
+            seating.seats,
+            seating.row_weights,
+            seed,
+            move * (2 * n_rows + 3),
+            *scratch,
+            *lists,
+        )
         seating.n_used = _move(seating.stats, seating.n_used, prior, rows, *arguments)
         progress.advance(0)

@@ -8,7 +8,7 @@ from scipy.special import rel_entr
 
 from sklearn_rational._report import Report, shown
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.inference.clusters import SIZE
+from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.profiles import Profiles
 from sklearn_rational.categorization.tables.features import (
     DISCRETE,

@@ -7,8 +7,8 @@ import numpy as np
 
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.inference.clusters import MISSING, Rows
 from sklearn_rational.categorization.readout.profiles import LEVELS, NumericProfile, Profiles
+from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.features import (
     NUMERIC,
     ONE_HOT,

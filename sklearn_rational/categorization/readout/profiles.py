@@ -9,17 +9,15 @@ from scipy import special, stats
 
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.density.warp import NO_SPIKE, Warp
-from sklearn_rational.categorization.inference.clusters import (
-    Prior,
-    Rows,
-    numeric_predictive,
-    value_probabilities,
-)
+from sklearn_rational.categorization.families.discrete import value_probabilities
+from sklearn_rational.categorization.families.layout import Prior
+from sklearn_rational.categorization.families.numeric import numeric_predictive
 from sklearn_rational.categorization.inference.prediction import (
     average,
     memberships,
     with_new_cluster,
 )
+from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.encoder import Encoder, Scales
 from sklearn_rational.categorization.tables.features import Feature
 

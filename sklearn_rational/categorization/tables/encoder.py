@@ -13,7 +13,7 @@ import numpy as np
 from sklearn_rational._compile import kernel
 from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import MISSING, Rows
+from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.features import (
     DISCRETE,
     EMPTY,

@@ -10,7 +10,7 @@ import numpy as np
 
 from sklearn_rational._parameters import is_auto
 from sklearn_rational._storage import record
-from sklearn_rational.categorization.inference.clusters import MISSING
+from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.one_hot import find_blocks
 from sklearn_rational.categorization.tables.reading import Table, as_number, is_missing, is_number
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from sklearn_rational._compile import kernel
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.categorization.inference.clusters import MISSING
+from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.reading import Table
 
 HEAD = 1000  # rows that are enough to rule a block out, or to count distinct rows

@@ -1,0 +1,1 @@
+"""The statistics and the predictive distribution of each kind of column within a cluster."""
