@@ -188,7 +188,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         self : InfiniteFactorialHMM
         """
         with self._all_or_nothing():
-            self._fit(*check_series(self, X, lengths, reset=True))
+            self._fit(*check_series(self, X, lengths, reset=True, y=y))
         return self
 
     def transform(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
@@ -212,7 +212,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         self, X: ArrayLike, y: None = None, *, lengths: ArrayLike | None = None
     ) -> FloatArray:
         """Call :meth:`fit` and then :meth:`transform`, both with ``lengths``."""
-        return self.fit(X, lengths=lengths).transform(X, lengths=lengths)
+        return self.fit(X, y, lengths=lengths).transform(X, lengths=lengths)
 
     def filter(
         self, X: ArrayLike, state: FilterState | None = None
@@ -292,7 +292,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         Missing cells, and channels that were constant or copies in ``fit``, are left out. The
         parameters are those of :meth:`fit`.
         """
-        series, units = self._series(X, lengths), self._units
+        series, units = self._series(X, lengths, y), self._units
         n_seen = np.count_nonzero(~np.isnan(series.values), axis=1)
         log_scales = np.log(units.scale[units.used])
         if self._whitening is not None:
@@ -404,10 +404,10 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         check_choice("output", self.output, "binary", "proba")
         check_choice("causal", self.causal, False, True)
 
-    def _series(self, X: ArrayLike, lengths: ArrayLike | None) -> Series:
+    def _series(self, X: ArrayLike, lengths: ArrayLike | None, y: None = None) -> Series:
         check_is_fitted(self)
         self._check_output()
-        values, starts = check_series(self, X, lengths, reset=False)
+        values, starts = check_series(self, X, lengths, reset=False, y=y)
         n_cells = len(values) * (self.n_features_in_ + self.n_chains_)
         require_memory(40 * n_cells, f"X of shape {values.shape}")
         series = self._units.standardise(values, starts, self._spike_rate)

@@ -11,7 +11,7 @@ from sklearn_rational.factorial import filtering, smoothing
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.chains import Parameters
 from sklearn_rational.factorial.emissions import sources
-from sklearn_rational.factorial.emissions.regression import Posterior, regress
+from sklearn_rational.factorial.emissions.regression import WeightPosterior, regress
 from sklearn_rational.factorial.inference import recursions
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.series import Series, log_cauchy
@@ -164,5 +164,7 @@ def test_regression_builds_the_normal_equations():
 
 
 def test_bounded_mode_is_not_the_clipped_one():
-    posterior = Posterior(np.array([[[2.0, 1], [1, 2]]]), np.array([[2.0, -2]]), np.zeros((1, 2)))
+    posterior = WeightPosterior(
+        np.array([[[2.0, 1], [1, 2]]]), np.array([[2.0, -2]]), np.zeros((1, 2))
+    )
     assert_allclose(posterior.mode()[:, 0], [1, 0], atol=1e-12)

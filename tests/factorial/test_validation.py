@@ -40,7 +40,7 @@ def test_a_bad_parameter_is_named_and_the_fit_survives(planted, fitted, name):
     assert_array_equal(model.transform(planted[0]), fitted.transform(planted[0]))
 
 
-@pytest.mark.parametrize("X", [np.zeros(9), np.zeros((3, 3, 3)), [1, 2], pd.Series([1.0, 2.0])])
+@pytest.mark.parametrize("X", [np.zeros(9), np.zeros((3, 3, 3)), [1, 2]])
 def test_wrong_dimensions(X):
     with pytest.raises(ValueError, match=r"shape \(n_steps, n_channels\)"):
         InfiniteFactorialHMM().fit(X)
@@ -69,6 +69,11 @@ def test_other_refusals(planted, fitted, fitted_ica, party):
 TIMES = pd.date_range("2021-03-01", periods=12, freq="h")
 
 
+AUTUMN = pd.date_range("2021-10-30 22:00", periods=40, freq="15min", tz="Europe/Berlin")
+SPRING = pd.date_range("2021-03-27 22:00", periods=12, freq="h", tz="Europe/Berlin")
+DAYS = pd.date_range("2021-03-01", periods=12)
+
+
 def on(index):
     return pd.DataFrame({"watts": np.zeros(len(index))}, index)
 
@@ -82,6 +87,17 @@ def on(index):
         (on(TIMES.delete(5).to_period("h")), "gaps"),
         (on(TIMES.delete(5) - TIMES[0]), "gaps"),
         (on(TIMES.insert(3, pd.NaT)), "missing times"),
+        (on(TIMES[::-1])["watts"], "not sorted"),
+        (on(TIMES[::-1].astype("timestamp[us][pyarrow]")), "not sorted"),
+        (on(pd.Index(DAYS.date[::-1], dtype="date32[pyarrow]")), "not sorted"),
+        (on(DAYS.date[::-1]), "not sorted"),
+        (on(TIMES[::-1].astype(str)), "not sorted"),
+        (on(TIMES.delete(5).astype(str)), "gaps"),
+        (on(AUTUMN[::-1].astype(str)), "not sorted"),
+        (on(TIMES[::-1].strftime("%d/%m/%Y %H:%M")), "not sorted"),
+        (on(pd.MultiIndex.from_product([["a", "b"], TIMES])), "lengths"),
+        (on(AUTUMN.tz_localize(None)), "clock change.*tz_localize"),
+        (on(SPRING.tz_localize(None)), "clock change.*tz_localize"),
         (on(TIMES).reset_index(), "'index' holds times"),
         (pl.from_pandas(on(TIMES).reset_index()), "'index' holds times"),
     ],
@@ -99,6 +115,14 @@ def test_uneven_time_is_refused(frame, message):
         (pd.date_range("2021-03-20", periods=20, tz="Europe/Berlin"), None),
         (TIMES + pd.to_timedelta(np.arange(12) % 3, "s"), None),
         (TIMES.append(TIMES), [12, 12]),
+        (pd.MultiIndex.from_product([DAYS[:2], TIMES]), [12, 12]),
+        (TIMES.astype("timestamp[us][pyarrow]"), None),
+        (AUTUMN, None),
+        (AUTUMN.astype(str), None),
+        (pd.date_range("2021-03-01", periods=70).strftime("%d/%m/%Y"), None),
+        (pd.date_range("2021-03-01", periods=70).strftime("%m/%d/%Y"), None),
+        (pd.Index(["2004", "1999", "1001"]), None),
+        (pd.Index(["b", "a", "May"]), None),
     ],
 )
 def test_calendar_steps_jitter_and_several_series_are_even(index, lengths):
@@ -124,6 +148,58 @@ def test_containers_and_their_missing_values(planted, wrap, n_steps):
     assert_array_equal(model.fit_transform(wrap(X)), model.fit_transform(X))
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pd.Series,
+        pl.Series,
+        lambda x: pd.Series(x, pd.date_range("2021", periods=len(x), freq="min"), name="watts"),
+        lambda x: pl.Series("watts", x).fill_nan(None),
+        lambda x: pd.Series(x).astype("Float64"),
+        lambda x: pd.Series(x).astype("Float64").astype(object),
+        lambda x: pd.DataFrame({"watts": x.astype(str)}, 5 + np.arange(len(x))),
+        lambda x: pl.DataFrame({"watts": x}).fill_nan(None).cast(pl.String),
+    ],
+)
+def test_one_channel_in_any_container(wrap):
+    X, _ = make_on_off_sources(200, weights=[[3.0]], noise=0.2, random_state=0)
+    X[::7] = np.nan
+    model = InfiniteFactorialHMM(n_init=1, output="proba", random_state=0)
+    assert_array_equal(model.fit_transform(wrap(X[:, 0])), model.fit_transform(X))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (pd.DataFrame({"a": [1.0, 2.0], "room": ["hall", None]}), "'room'.*'hall'"),
+        (pl.DataFrame({"a": [1.0, 2.0], "room": ["1,5", "2"]}), "'room'.*'1,5'"),
+        (pd.DataFrame({"room": pd.Categorical(["hall", "attic"])}), "'room'.*'hall'"),
+        (pd.DataFrame({"a": 1.0, "day": DAYS.date}), "'day'.*times"),
+        (pd.DataFrame({"a": 1.0, "day": DAYS.astype(str)}), "'day'.*times"),
+        (np.array([[1, "hall"], [2, "attic"]], object), "Column 1 .*'hall'"),
+        ([np.zeros((5, 2)), np.zeros((7, 2))], "list of series.*lengths"),
+        ([np.zeros((5, 2))] * 2, "list of series"),
+        ([np.zeros(5), np.zeros(7)], "list of series"),
+        ([pd.Series(np.zeros(5))] * 2, "list of series"),
+        ([on(TIMES)] * 2, "list of series"),
+    ],
+)
+def test_what_is_not_one_table_of_numbers_is_named(X, message):
+    with pytest.raises(ValueError, match=message):
+        InfiniteFactorialHMM().fit(X)
+
+
+def test_a_transposed_series_is_pointed_out(planted):
+    with pytest.warns(UserWarning, match=r"more channels than steps.*X\.T"):
+        InfiniteFactorialHMM().fit(planted[0][:30].T)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_transform", "score"])
+def test_lengths_in_the_place_of_y(planted, fitted, method):
+    with pytest.raises(ValueError, match="lengths="):
+        getattr(copy.copy(fitted), method)(planted[0], [400, 400])
+
+
 SERIES = hnp.arrays(
     st.sampled_from([np.float64, np.float32, np.int64, np.uint8, bool]),
     st.tuples(st.integers(1, 40), st.integers(1, 3)),
@@ -146,6 +222,7 @@ CALLS = st.lists(
 @settings(max_examples=80)
 @example(np.array([[0], [1]], np.uint8), 5, {}, [])
 @given(SERIES, st.integers(1, 6), OPTIONS, CALLS)
+@pytest.mark.filterwarnings("ignore:X has more channels")
 @pytest.mark.filterwarnings("error::RuntimeWarning:sklearn_rational")
 def test_any_series_gives_finite_results_or_a_clear_error(X, repeats, options, calls):
     X = np.repeat(X, repeats, axis=0)
