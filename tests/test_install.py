@@ -80,3 +80,15 @@ except ValueError as error:
     print(error)
 """
     assert run(program).startswith("n_particles=150,000 needs about 1.9 GiB")
+
+
+def test_running_without_the_compiler_says_what_is_needed():
+    program = """
+from sklearn_rational import RationalCategorizer
+for priors in [(), (0.5, 1, 1)]:
+    try:
+        RationalCategorizer(*priors).fit([["a"], ["b"]], [3, 4])
+    except RuntimeError as error:
+        print(error)
+"""
+    assert run(program, NUMBA_DISABLE_JIT="1").count("Unset the environment variable") == 2

@@ -17,6 +17,8 @@ from sklearn_rational.categorization.tables.features import NUMERIC
 from sklearn_rational.categorization.tables.reading import is_number
 
 SMALLEST, LARGEST = 1e-100, 1e100  # of any beta or prior weight; beyond them products overflow
+POSITIVE = f"a positive number from {SMALLEST} to below {LARGEST}"
+WIDEST = 1e40  # the same for the numeric prior, whose terms are squared and multiplied
 SHORTEST_HALF_LIFE = 1
 NUMERIC_PRIOR_KEYS = ("mu_0", "sigma_0", "lambda_0", "a_0")
 DEFAULT_PARTICLES = {"local_map": 1, "particle_filter": 100, "gibbs": 4}
@@ -57,7 +59,7 @@ def _number(name: str, value: Any, high: float, expected: str) -> float | None:
 
 
 def _beta(value: Any) -> float | list[float] | None:
-    expected = "a positive number, or one for each feature"
+    expected = f"{POSITIVE}, or one for each feature"
     if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
         return _number("beta", value, LARGEST, expected)
     betas = [_number("beta", item, LARGEST, expected) for item in value]
@@ -111,9 +113,14 @@ def check_settings(estimator: Any) -> Settings:
     if not isinstance(estimator.verbose, int | Integral) or estimator.verbose < 0:
         raise ValueError(f"verbose must be an integer of 0 or more; got {estimator.verbose!r}.")
     return Settings(
-        _number("coupling", estimator.coupling, 1, "a number strictly between 0 and 1"),
+        _number(
+            "coupling",
+            estimator.coupling,
+            1,
+            f"a number strictly between 0 and 1, at least {SMALLEST}",
+        ),
         _beta(estimator.beta),
-        _number("beta_label", getattr(estimator, "beta_label", 1.0), LARGEST, "a positive number"),
+        _number("beta_label", getattr(estimator, "beta_label", 1.0), LARGEST, POSITIVE),
         _numeric_prior(estimator.numeric_prior),
         "gibbs" if inference == "auto" else inference,
         _count("n_particles", estimator.n_particles, 1),
@@ -131,6 +138,19 @@ def feature_betas(beta: float | list[float], encoder: Encoder) -> FloatArray:
     return np.full(len(encoder.features), beta)
 
 
+def _check_range(key: str, values: FloatArray, units: FloatArray) -> None:
+    """Refuse a numeric prior that floats cannot hold, given the size of each column."""
+    if key in ("lambda_0", "a_0"):
+        units = np.ones_like(units)
+    for value, unit in zip(values.tolist(), units.tolist(), strict=True):
+        high = WIDEST * unit
+        low = -high if key == "mu_0" else unit / WIDEST
+        if not low <= value <= high:
+            raise ValueError(
+                f"numeric_prior[{key!r}] must be from {low:.3g} to {high:.3g}; got {value!r}."
+            )
+
+
 def normal_prior(settings: Settings, encoder: Encoder) -> FloatArray:
     """The numeric columns' prior: what is given, or else the papers' from the rows so far."""
     scales = encoder.scales
@@ -142,6 +162,7 @@ def normal_prior(settings: Settings, encoder: Encoder) -> FloatArray:
                 f"numeric_prior[{key!r}] has {len(given)} values for {len(normal)} numeric columns."
             )
         values = np.full(len(normal), given)[in_input_order]
+        _check_range(key, values, scales.unit)
         if key == "mu_0":
             values = scales.encode(values)
         elif key == "sigma_0":

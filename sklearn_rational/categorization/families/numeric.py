@@ -1,5 +1,6 @@
 """Numeric columns: a normal with unknown mean and variance (Anderson's equations 11 to 15)."""
 
+import inspect
 import math
 from typing import Any
 
@@ -44,7 +45,7 @@ def numeric_predictive(stats: FloatArray, prior: Prior, column: int) -> tuple[Fl
     """Degrees of dof, location and scale of each cluster's Student-t for a numeric column."""
     first = prior.starts[-1] + 3 * column
     n, sums, squares = stats[first : first + 3]
-    dof, location, spread = _student.py_func(n, sums, squares, prior.normal, column)  # type: ignore[attr-defined]
+    dof, location, spread = inspect.unwrap(_student)(n, sums, squares, prior.normal, column)
     return dof, location, np.sqrt(spread / dof)
 
 
@@ -52,9 +53,10 @@ def numeric_predictive(stats: FloatArray, prior: Prior, column: int) -> tuple[Fl
 def _student(n: Any, sums: Any, squares: Any, normal: FloatArray, j: int) -> tuple[Any, Any, Any]:
     """Anderson's equations 11 to 15: a_n, mu_n, and a_n times the squared predictive scale."""
     mu_0, variance_0, lambda_0, a_0 = normal[j, 0], normal[j, 1], normal[j, 2], normal[j, 3]
-    pulled, per_member = sums + lambda_0 * mu_0, 1.0 / (n + lambda_0)
-    mu_n = pulled * per_member
-    scatter = abs(squares + lambda_0 * mu_0 * mu_0 - pulled * mu_n)  # >= 0 but for rounding
+    pull, per_member = lambda_0 * mu_0, 1.0 / (n + lambda_0)
+    mu_n = (sums + pull) * per_member
+    # In this form a huge lambda_0 cancels nothing. The scatter is >= 0 but for rounding.
+    scatter = abs(squares - sums * mu_n - pull * per_member * (sums - n * mu_0))
     return n + a_0, mu_n, (scatter + a_0 * variance_0) * (1.0 + per_member)
 
 

@@ -15,14 +15,25 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
-intrinsic: Callable[..., Any] = extending.intrinsic  # callers do not pass the first argument
 _INT = ir.IntType(32)
 _ANY_ORDER = ("reassoc", "nnan", "nsz")
+
+
+def _needs_compiler(*_: Any) -> None:
+    raise RuntimeError(
+        "The table estimators weigh clusters with SIMD instructions, which only compiled code can "
+        "run. Unset the environment variable NUMBA_DISABLE_JIT."
+    )
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation in LLVM. Callers do not pass its first argument."""
+    return _needs_compiler if config.DISABLE_JIT else extending.intrinsic(function)  # type: ignore[attr-defined]
 
 
 def padded(n: int) -> int:
