@@ -1,12 +1,14 @@
 """What the categorizer, the mixture and the imputer share: input, state and fitted attributes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.utils import Tags, check_scalar
+from narwhals.dependencies import is_pandas_dataframe
+from sklearn.utils import Tags, check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_rational._progress import Progress
@@ -15,23 +17,26 @@ from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._storage import StorableEstimator
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.density.warp import Warp
-from sklearn_rational.categorization.families.layout import Prior
-from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.posterior import Posterior
-from sklearn_rational.categorization.migration import posterior_from_format_1
+from sklearn_rational.categorization.inference.prediction import memberships
+from sklearn_rational.categorization.inference.weights import faded, retention_of
+from sklearn_rational.categorization.learning.stream import Stream
+from sklearn_rational.categorization.migration import shared_state_from_format_1
 from sklearn_rational.categorization.readout.account import describe, explain
 from sklearn_rational.categorization.readout.profiles import Profiles
 from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.settings import Settings, check_settings, published_prior
-from sklearn_rational.categorization.tables.encoder import Encoder
-from sklearn_rational.categorization.tables.features import (
-    DISCRETE,
-    ONE_HOT,
-    as_array,
-    declare_features,
-    in_order,
-)
-from sklearn_rational.categorization.tables.reading import Table, read_table
+from sklearn_rational.categorization.tables.batch import Batch
+from sklearn_rational.categorization.tables.cells import as_array, in_order, is_number
+from sklearn_rational.categorization.tables.containers import column_names
+from sklearn_rational.categorization.tables.declaring import declare_features
+from sklearn_rational.categorization.tables.encoder import LABEL, Encoder, text_lookup
+from sklearn_rational.categorization.tables.features import DISCRETE, ONE_HOT, SPARSE
+from sklearn_rational.categorization.tables.labels import declare_classes, read_labels, refuse_regression_target, with_classes
+from sklearn_rational.categorization.tables.reading import check_missing_values, read_table
+from sklearn_rational.categorization.tables.table import Table
+
+WORKING_COPIES = 2  # of the encoded rows, that a fit makes at most
 
 
 class RationalModel(StorableEstimator):
@@ -47,7 +52,15 @@ class RationalModel(StorableEstimator):
     n_jobs: int | None
     random_state: Any
     verbose: int
+    missing_values: Any = None
+    _reads_sparse = False  # whether very many columns of mostly zeros stay sparse
+    _growth = 1.5  # of a stream between two tunings
+    _sample_rows = 4096  # that a stream keeps for tuning
+
     _encoder: Encoder
+    _markers: frozenset[Any]  # of a gap
+    _stream: Stream  # only under "auto"
+    _n_latest: int  # the rows of the latest call
     _settings: Settings
     _reading: list[Any]  # the parameters by which the first call was read
     _seed: int
@@ -60,67 +73,168 @@ class RationalModel(StorableEstimator):
         return tags
 
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
-        if "_posterior" in state:
-            state["_posterior"] = posterior_from_format_1(state["_posterior"])
-        return state
+        return shared_state_from_format_1(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_encoder")
 
-    def _read(self, X: Any, *, reset: bool) -> Table:
-        table = read_table(X)
-        usual = type(X) is np.ndarray and not reset and not hasattr(self, "feature_names_in_")
-        if not (usual and table.shape[1] == self.n_features_in_):  # a third of a one-row call
-            validate_data(
-                self,
-                X if hasattr(X, "columns") else table.matrix,
-                reset=reset,
-                skip_check_array=True,
-            )
-        return table
+    def _start(self, batch: Batch) -> None:
+        """Fit the "auto" model from nothing. In a stream, the rows of the latest call come last."""
+        raise NotImplementedError
 
-    def _learn_rows(self, X: Any, *, first: bool) -> Rows:
-        """Check the parameters and encode rows to be learned. Call it in ``_all_or_nothing``."""
-        settings, table = check_settings(self), self._read(X, reset=first)
+    def _update(self, batch: Batch, decay: float) -> None:
+        """Learn further rows, with ``decay`` of the weight of the earlier ones left."""
+        raise NotImplementedError
+
+    def _retune(self, sample: Batch) -> None:
+        """Tune again on a sample that does not hold all that the model knows."""
+
+    def _learn(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        classes: Any = None,
+        *,
+        first: bool,
+        streaming: bool,
+    ) -> None:
+        """Learn one call's rows, or change nothing. Only a stream keeps a sample of them."""
+        with self._all_or_nothing():
+            before = None if first else (self._encoder, self._settings)
+            self._check_parameters(first=first)
+            batch = self._learn_batch(X, y, sample_weight, classes, first=first)
+            if first and not batch.weights.any():
+                raise ValueError("sample_weight must contain at least one non-zero number.")
+            self._n_latest = len(batch)
+            if self._settings.all_given:
+                self._extend_published(batch, before)
+            else:
+                self._learn_auto(batch, before and before[0], streaming=streaming)
+
+    def _check_parameters(self, *, first: bool) -> None:
+        settings = check_settings(self)
+        reading = [self.categories, self.numeric_features, self.one_hot, self.missing_values]
         if first:
-            names = list(
-                getattr(self, "feature_names_in_", (f"x{j}" for j in range(table.shape[1])))
-            )
-            features = declare_features(
-                table, names, self.categories, self.numeric_features, self.one_hot
-            )
-            self._encoder = Encoder.declared(names, features, revises=not settings.all_given)
+            self._markers = check_missing_values(self.missing_values)
             self._seed, self.n_samples_seen_ = draw_seed(self.random_state), 0
         elif settings != self._settings:
             _check_continues(self._settings, settings)
-        reading = [self.categories, self.numeric_features, self.one_hot]
         if not first and any(map(_differs, reading, self._reading)):
             raise ValueError(
-                "categories, numeric_features or one_hot has changed since the first call; call "
-                "fit to start anew."
+                "categories, numeric_features, one_hot or missing_values has changed since the "
+                "first call; call fit to start anew."
             )
         self._settings, self._reading = settings, reading
-        self._encoder, rows = self._encoder.learn(table, self.n_samples_seen_)
-        self.n_samples_seen_ += table.shape[0]
-        return rows
 
-    def _extend(self, prior: Prior, rows: Rows, method: Method | None) -> None:
-        """Seat ``rows`` under ``prior``. A ``method`` starts the posterior afresh."""
-        posterior = Posterior.before_any_row(prior, method) if method else self._posterior
-        with Progress(
-            self.verbose, "Seating rows", posterior.method.work(len(rows.codes))
-        ) as progress:
-            self._posterior = posterior.extended(prior, rows, self.n_jobs, progress)
+    def _read(self, X: Any, *, reset: bool) -> Table:
+        table = read_table(X, self._markers, parse=not self._settings.all_given)
+        names, known = column_names(X), getattr(self, "feature_names_in_", None)
+        same = names == (None if known is None else known.tolist())
+        if reset or not same or table.shape[1] != self.n_features_in_:
+            # Before 1.9, scikit-learn does not see the names of a polars frame.
+            if names and known is not None and not reset and not is_pandas_dataframe(X):
+                raise ValueError(
+                    "The feature names should match those that were passed during fit. Feature "
+                    f"names must be in the same order as they were in fit: got {names[:10]}, but "
+                    f"expected {known[:10].tolist()}."
+                )
+            validate_data(self, X if names else table.matrix, reset=reset, skip_check_array=True)
+            if reset and names:
+                self.feature_names_in_ = np.array(names, object)
+        return table
 
-    def _extend_published(self, rows: Rows, before: tuple[Encoder, Settings] | None) -> None:
-        """Seat ``rows`` under the papers' prior; ``before`` is what the previous call used."""
-        same = before is not None and before[0] is self._encoder and before[1] == self._settings
-        prior = self._posterior.prior if same else published_prior(self._settings, self._encoder)
-        self._extend(prior, rows, None if before else self._settings.method(self._seed))
+    def _first_encoder(self, table: Table) -> Encoder:
+        names = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(table.shape[1]))))
+        auto = not self._settings.all_given
+        features = declare_features(
+            table, names, *self._reading[:3], auto=auto, keep_sparse=auto and self._reads_sparse
+        )
+        return Encoder.declared(names, features, auto=auto)
+
+    def _learn_batch(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, first: bool
+    ) -> Batch:
+        """Let the encoder learn a call's values, but none from rows of weight 0."""
+        table = counted = self._read(X, reset=first)
+        weights = _check_weights(sample_weight, table.shape[0])
+        labels = counted_labels = None if y is None else read_labels(y, table.shape[0])
+        if len(kept := np.flatnonzero(weights)) < len(weights):
+            counted = table.take(kept) if len(kept) else table
+            counted_labels = labels and labels.take(kept)
+        encoder = self._first_encoder(counted) if first else self._encoder
+        if len(kept):
+            encoder, rows = encoder.learn(counted, self.n_samples_seen_, weights[kept])
+        if len(kept) < len(weights):
+            rows = encoder.encode_quietly(table)
+        label = encoder.label if classes is None else declare_classes(encoder.label, classes)
+        if labels is not None and counted_labels is not None:
+            if encoder.auto and not label.declared:
+                refuse_regression_target(counted_labels)
+            label = with_classes(label, counted_labels.values)
+            rows.codes[:, LABEL] = text_lookup(label, labels)[labels.positions]
+        self._encoder = encoder.with_label(label)
+        self.n_samples_seen_ += len(weights)
+        return Batch(rows, weights, encoder.sparse_cells(table))
+
+    def _learn_auto(self, batch: Batch, before: Encoder | None, *, streaming: bool) -> None:
+        half_life, capacity = self._settings.half_life, self._sample_rows
+        retention = retention_of(half_life)
+        decay = retention ** batch.weights.sum()
+        if half_life is not None:
+            batch = replace(batch, weights=faded(batch.weights, retention))
+        if before is None:
+            n_bytes = WORKING_COPIES * (batch.rows.codes.nbytes + batch.rows.numbers.nbytes)
+            require_memory(n_bytes, f"Fitting {len(batch):,} rows at once (see partial_fit)")
+            stream = Stream(len(batch), batch.weights.sum(), len(batch))
+            if streaming:
+                stream = Stream(0, 0.0, len(batch), complete=True)
+                stream = stream.after(batch, decay, capacity, half_life is not None, self._seed)
+            self._stream = stream
+            self._start(batch)
+            return
+        stream = self._stream.recoded(self._encoder, before)
+        stream = stream.after(batch, decay, capacity, half_life is not None, self._seed)
+        self._stream = stream
+        if stream.sample is None or not stream.is_due(self._growth, capacity, half_life):
+            self._update(batch, decay)
+            return
+        before = self._encoder
+        self._encoder = before.with_sentinels(stream.sample.rows, stream.sample.weights)
+        self._stream = stream.recoded(self._encoder, before).tuned()
+        assert self._stream.sample is not None
+        if stream.complete:
+            self._start(self._stream.sample)
+        else:
+            self._update(replace(batch, rows=self._encoder.recoded(batch.rows, before)), decay)
+            self._retune(self._stream.sample)
+
+    def _extend_published(self, batch: Batch, before: tuple[Encoder, Settings] | None) -> None:
+        """Seat rows under the papers' prior; ``before`` is what the previous call used."""
+        settings, counted = self._settings, batch.weights > 0
+        same = before is not None and before[0] is self._encoder and before[1] == settings
+        prior = self._posterior.prior if same else published_prior(settings, self._encoder)
+        if before is None:
+            self._posterior = Posterior.before_any_row(prior, settings.method(self._seed))
+        posterior = self._posterior
+        rows, weights = batch.rows, None if (batch.weights == 1).all() else batch.weights[counted]
+        if counted.any():
+            rows = rows if counted.all() else rows.take(np.flatnonzero(counted))
+            work = posterior.method.work(int(np.ceil(batch.weights).sum()))
+            with Progress(self.verbose, "Seating rows", work) as progress:
+                posterior = posterior.extended(
+                    prior, rows, self.n_jobs, progress, weights, settings.half_life
+                )
+        self._posterior = posterior if counted.all() else _with_bystanders(posterior, batch)
 
     def _encode(self, X: Any) -> Rows:
         """Encode rows to be predicted."""
         return self._fitted_encoder.encode(self._read(X, reset=False))
+
+    def _encode_batch(self, X: Any) -> Batch:
+        """Encode rows to be predicted, with their sparse features."""
+        encoder, table = self._fitted_encoder, self._read(X, reset=False)
+        return Batch(encoder.encode(table), np.ones(table.shape[0]), encoder.sparse_cells(table))
 
     @property
     def _fitted_encoder(self) -> Encoder:
@@ -203,20 +317,18 @@ class RationalModel(StorableEstimator):
     @property
     def feature_types_(self) -> list[str]:
         """How each feature is read: discrete, one_hot, numeric, identifier or empty."""
-        return [feature.kind for feature in self._fitted_encoder.features]
+        return [DISCRETE if f.kind == SPARSE else f.kind for f in self._fitted_encoder.features]
 
     @property
     def one_hot_(self) -> list[int]:
         """The number of input columns of each feature; more than 1 for a one-hot block."""
-        return [f.n_values if f.kind == ONE_HOT else 1 for f in self._fitted_encoder.features]
+        return [len(f.columns) for f in self._fitted_encoder.features]
 
     @property
     def categories_(self) -> list[np.ndarray]:
-        """The sorted values of each feature; empty for one that is not discrete."""
+        """The sorted values of each feature; for a numeric one, its marks."""
         features = self._fitted_encoder.features
-        return [
-            as_array(list(f.codes) if f.kind == ONE_HOT else in_order(f.codes)) for f in features
-        ]
+        return [f.values if f.kind == ONE_HOT else as_array(in_order(f.codes)) for f in features]
 
     @property
     def coupling_(self) -> float:
@@ -262,6 +374,33 @@ class RationalModel(StorableEstimator):
         """The sum over all rows of log p(row | earlier rows), as estimated when each was seated."""
         jacobian = self._fitted_encoder.scales.count @ np.log(self._encoder.scales.unit)
         return self._main.log_evidence - float(jacobian)
+
+
+def _check_weights(sample_weight: Any, n_rows: int) -> FloatArray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if is_number(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=float, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative; got {weights.min()}.")
+    return weights
+
+
+def _with_bystanders(posterior: Posterior, batch: Batch) -> Posterior:
+    """Report for each row of weight 0 its most probable cluster, which it has not joined."""
+    counted, partitions = batch.weights > 0, posterior.partitions
+    rows = batch.rows.take(np.flatnonzero(~counted))
+    seats = np.empty((len(posterior.seats), len(batch)), posterior.seats.dtype)
+    seats[:, counted] = posterior.seats[:, : counted.sum()]
+    for p, row in enumerate(seats):
+        chunks = memberships(partitions.clusters(p), posterior.prior, rows, False)
+        row[~counted] = np.concatenate([weights.argmax(axis=1) for _, weights, _ in chunks])
+    return replace(posterior, seats=seats)
 
 
 def _differs(a: Any, b: Any) -> bool:

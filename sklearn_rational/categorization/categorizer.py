@@ -27,7 +27,8 @@ from sklearn_rational.categorization.inference.prediction import (
 from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.encoder import LABEL
 from sklearn_rational.categorization.tables.features import as_array, in_order
-from sklearn_rational.categorization.tables.labels import declare_classes, learn_labels
+from sklearn_rational.categorization.tables.batch import Batch
+from sklearn_rational.categorization.inference.posterior import Posterior
 
 
 class RationalCategorizer(ClassifierMixin, RationalModel):
@@ -188,7 +189,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
                 "RationalCategorizer requires y to be passed, but the target y is None."
             )
         with self._all_or_nothing():
-            self._learn(X, y, None, first=True)
+            self._learn(X, y, first=True, streaming=False)
             if not self._encoder.label.codes:
                 raise ValueError("Input y contains NaN only: fit needs at least one label.")
         return self
@@ -210,37 +211,29 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         self : object
             The fitted estimator.
         """
-        with self._all_or_nothing():
-            self._learn(X, y, classes, first=not self.__sklearn_is_fitted__())
+        self._learn(X, y, None, classes, first=not self.__sklearn_is_fitted__(), streaming=True)
         return self
 
-    def _learn(self, X: Any, y: Any, classes: Any, *, first: bool) -> None:
-        before = None if first else (self._encoder, self._settings)
-        rows = self._learn_rows(X, first=first)
-        label = self._encoder.label
-        if classes is not None:
-            label = declare_classes(label, classes)
-        if y is not None:
-            label, rows.codes[:, LABEL] = learn_labels(label, y, len(rows.codes))
-        if label is not self._encoder.label:
-            self._encoder = replace(self._encoder, label=label)
-        if self._settings.all_given:
-            self._committee = None
-            self._extend_published(rows, before)
-            return
+    def _start(self, batch: Batch) -> None:
+        self._committee = None
+        self._update(batch, 1.0)
+
+    def _update(self, batch: Batch, decay: float) -> None:
+        rows, first = batch.rows, self._committee is None
         rng = np.random.default_rng([self._seed, self.n_samples_seen_])
         with Progress(self.verbose, "Tuning") as progress:
             self._committee = update_committee(
-                None if first else self._committee,
-                self._settings,
-                self._encoder,
-                rows,
-                rng,
-                self.n_jobs,
-                progress,
+                self._committee, self._settings, self._encoder, rows, rng, self.n_jobs, progress
             )
-        method = committee_method(self._settings, rows, self._seed) if first else None
-        self._extend(self._committee.priors.for_seating, rows, method)
+            prior = self._committee.priors.for_seating
+            if first:
+                method = committee_method(self._settings, rows, self._seed)
+                self._posterior = Posterior.before_any_row(prior, method)
+            self._posterior = self._posterior.extended(prior, rows, self.n_jobs, progress)
+
+    def _extend_published(self, batch: Batch, before: Any) -> None:
+        self._committee = None
+        super()._extend_published(batch, before)
 
     def _probabilities(self, rows: Rows) -> FloatArray:
         """P(label | row), by the label's codes."""

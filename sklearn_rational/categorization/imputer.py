@@ -19,7 +19,6 @@ from sklearn_rational.categorization.readout.gaps import (
     best_fills,
     drawn_fills,
     find_gap,
-    unobserved,
 )
 from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, as_array
@@ -137,11 +136,11 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
 
     def _find_gaps(self, X: Any) -> tuple[Rows, list[Gap], list[IntArray]]:
         encoder, table = self._fitted_encoder, self._read(X, reset=False)
-        rows, blanks = encoder.encode(table), unobserved(table)
+        rows, blanks = encoder.encode(table), table.gaps()
         gaps, left = [], []
         for feature in encoder.features:
             gap = find_gap(feature, rows, blanks)
-            if feature.codes or (feature.kind == NUMERIC and encoder.scales.count[feature.slot]):
+            if feature.codes or (feature.kind == NUMERIC and encoder.scales.count[feature.number_slot]):
                 gaps.append(gap)
             elif len(gap.rows):
                 left.append(feature.name)

@@ -176,7 +176,7 @@ def column_betas(settings: Settings, encoder: Encoder) -> FloatArray:
     betas = np.full(len(encoder.discrete), settings.beta_label or np.nan)
     given = feature_betas(np.nan if settings.beta is None else settings.beta, encoder)
     for feature, beta in zip(encoder.features, given, strict=True):
-        if feature.slot >= 0 and feature.kind != NUMERIC:
+        if feature.slot >= 0:
             betas[feature.slot] = beta
     return betas
 

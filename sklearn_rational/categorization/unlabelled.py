@@ -14,13 +14,13 @@ from sklearn_rational.categorization.density.warp import Warp
 from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.readout.profiles import NumericProfile, Profiles
 from sklearn_rational.categorization.rows import Rows
+from sklearn_rational.categorization.tables.batch import Batch
 
 
 class UnlabelledModel(RationalModel):
     """The rational model with its label column left missing."""
 
     _adaptive: Adaptive | None  # None for the published model
-    _whole: BoolArray  # for each numeric column, whether it has held whole numbers only
 
     def __init__(
         self,
@@ -66,7 +66,8 @@ class UnlabelledModel(RationalModel):
         self : object
             The fitted estimator.
         """
-        return self._learn(X, first=True)
+        self._learn(X, first=True, streaming=False)
+        return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn more rows. A call that is refused or interrupted changes nothing.
@@ -83,34 +84,23 @@ class UnlabelledModel(RationalModel):
         self : object
             The fitted estimator.
         """
-        return self._learn(X, first=not self.__sklearn_is_fitted__())
-
-    def _learn(self, X: Any, *, first: bool) -> Self:
-        with self._all_or_nothing():
-            before = None if first else (self._encoder, self._settings)
-            rows = self._learn_rows(X, first=first)
-            encoder, settings = self._encoder, self._settings
-            if first:
-                self._adaptive, self._whole = None, np.ones(0, bool)
-            self._note_whole_columns(rows)
-            if settings.all_given:
-                self._extend_published(rows, before)
-            elif self._adaptive is None:
-                self._adaptive = Adaptive.fitted(
-                    rows, encoder, settings, self._seed, self.n_jobs, self.verbose
-                )
-            else:
-                self._adaptive = self._adaptive.extended(
-                    rows, encoder, settings, self.n_jobs, self.verbose
-                )
+        self._learn(X, first=not self.__sklearn_is_fitted__(), streaming=True)
         return self
 
-    def _note_whole_columns(self, rows: Rows) -> None:
-        scales = self._encoder.scales
-        raw = (rows.numbers + scales.centre) * scales.unit
-        whole: Any = ~(np.abs(raw - np.rint(raw)) > 1e-14 * (scales.unit + np.abs(raw))).any(axis=0)
-        whole[: len(self._whole)] &= self._whole
-        self._whole = whole
+    def _start(self, batch: Batch) -> None:
+        self._adaptive = Adaptive.fitted(
+            batch.rows, self._encoder, self._settings, self._seed, self.n_jobs, self.verbose
+        )
+
+    def _update(self, batch: Batch, decay: float) -> None:
+        assert self._adaptive is not None
+        self._adaptive = self._adaptive.extended(
+            batch.rows, self._encoder, self._settings, self.n_jobs, self.verbose
+        )
+
+    def _extend_published(self, batch: Batch, before: Any) -> None:
+        self._adaptive = None
+        super()._extend_published(batch, before)
 
     @property
     def _main(self) -> Posterior:
@@ -168,4 +158,4 @@ class UnlabelledModel(RationalModel):
     def _plausible(self, values: FloatArray, profile: NumericProfile) -> FloatArray:
         """Keep numbers within the range seen, and whole in a column of whole numbers."""
         values = values.clip(*profile.seen_range)
-        return np.rint(values) if self._whole[profile.slot] else values
+        return np.rint(values) if self._encoder.scales.grain[profile.slot] else values

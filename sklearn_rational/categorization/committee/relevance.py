@@ -23,9 +23,11 @@ def feature_relevance(
     rows.codes[:, LABEL] = MISSING
     before, relevance = predict(rows), np.zeros(n_features)
     for i, feature in enumerate(encoder.features):
-        if feature.slot >= 0 and len(before):
-            column = (rows.numbers if feature.kind == NUMERIC else rows.codes)[:, feature.slot]
-            column[:] = np.roll(column, 1)
+        columns = [part[:, slot] for part, slot in zip(rows, (feature.slot, feature.number_slot), strict=True) if slot >= 0]
+        if columns and len(before):
+            for column in columns:
+                column[:] = np.roll(column, 1)
             relevance[i] = rel_entr(before, predict(rows)).sum() / len(before)
-            column[:] = np.roll(column, -1)
+            for column in columns:
+                column[:] = np.roll(column, -1)
     return relevance.clip(0)

@@ -62,7 +62,7 @@ def _numeric_trait(profiles: Profiles, feature: Feature) -> Trait:
     lower, upper = profile.smooth_quantiles(np.array([0.16, 0.84])).clip(*profile.seen_range)[
         :, :-1
     ]
-    unit = profiles.encoder.scales.unit[feature.slot]  # keeps the squares finite
+    unit = profiles.encoder.scales.unit[feature.number_slot]  # keeps the squares finite
     squares = ((means - mean) / unit) ** 2 + ((upper - lower) / (2 * unit)) ** 2
     score = (means - mean) / unit / (np.sqrt(np.average(squares, weights=sizes)) + 1e-12)
     return Trait(feature.name, means, score, score**2 / 2, numeric=True)

@@ -109,11 +109,13 @@ def given_the_rest(
 ) -> DiscreteDistribution | NumericDistribution:
     """Hide ``feature`` in ``rows``, which are changed, and predict it."""
     if feature.kind == NUMERIC:
-        rows.numbers[:, feature.slot] = np.nan
+        rows.numbers[:, feature.number_slot] = np.nan
         return NumericDistribution(profiles, profiles.numeric(feature), rows)
     if not feature.codes:
         raise ValueError(f"Column {feature.name!r} is not modelled: its type is {feature.kind!r}.")
     rows.codes[:, feature.slot] = MISSING
+    if feature.number_slot >= 0:
+        rows.numbers[:, feature.number_slot] = np.nan
     values = list(feature.codes) if feature.kind == ONE_HOT else in_order(feature.codes)
     require_memory(8 * len(values) * len(rows.codes), f"Predicting column {feature.name!r}")
     by_cluster = profiles.discrete(feature)[:, [feature.codes[value] for value in values]]

@@ -21,21 +21,6 @@ class Gap(NamedTuple):
     allowed: BoolArray | None = None  # (len(rows), n_values) if some values are ruled out
 
 
-def unobserved(table: Table) -> list[IntArray]:
-    """For each column, the rows that hold no value. A value that the model does not know is one."""
-    if sparse.issparse(table.matrix):
-        stored = table.matrix.tocsr()
-        places = np.flatnonzero(np.isnan(stored.data))
-        rows = stored.indptr.searchsorted(places, side="right") - 1
-        blank = sparse.csc_array((np.ones(len(rows)), (rows, stored.indices[places])), table.shape)
-        return np.split(blank.indices, blank.indptr[1:-1])
-    masks = np.asfortranarray(table.matrix != table.matrix).T
-    return [
-        np.flatnonzero(table.texts[j].positions < 0 if j in table.texts else mask)
-        for j, mask in enumerate(masks)
-    ]
-
-
 def find_gap(feature: Feature, rows: Rows, blanks: list[IntArray]) -> Gap:
     """A block with no 1 is missing. If only some of its cells are NaN, the 1 is among those."""
     if feature.kind != ONE_HOT:

@@ -133,7 +133,7 @@ class Profiles:
         return self._stats[self.prior.values(self.warp.column(feature.slot))].T
 
     def numeric(self, feature: Feature) -> NumericProfile:
-        slot = feature.slot
+        slot = feature.number_slot
         shares: FloatArray = np.ones((1, self._stats.shape[1]))
         if slot in self.warp.spikes:
             shares = value_probabilities(self._stats, self.prior, self.warp.spike_column(slot))

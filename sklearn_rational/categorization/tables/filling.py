@@ -8,7 +8,8 @@ from narwhals.dependencies import get_pandas, is_pandas_dataframe
 from scipy import sparse
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.tables.reading import NUMBER_KINDS, checked
+from sklearn_rational.categorization.tables.cells import NUMBER_KINDS
+from sklearn_rational.categorization.tables.containers import checked
 
 
 class Fill(NamedTuple):

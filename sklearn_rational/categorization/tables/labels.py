@@ -1,57 +1,90 @@
 """Read class labels, which may be missing, into the label column of the rows."""
 
+import warnings
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import type_of_target
 
-from sklearn_rational._typing import IntArray
+from sklearn_rational._typing import BoolArray, IntArray
+from sklearn_rational.categorization.tables.cells import as_array, folded, is_number
+from sklearn_rational.categorization.tables.containers import as_cells
 from sklearn_rational.categorization.tables.encoder import text_lookup
 from sklearn_rational.categorization.tables.features import Feature
-from sklearn_rational.categorization.tables.reading import Text, as_cells, factorize, is_number
+from sklearn_rational.categorization.tables.table import Text, factorize
+
+LEAST_TARGET_VALUES = 50  # fewer distinct numbers may well be classes
+NEARLY_ALL, MANY = 0.8, 0.25  # distinct values for each row
+SCATTERED = 10  # the range of the values for each of them; codes of classes are close together
 
 
-def _read(y: Any) -> Text:
+def read_labels(y: Any, n_rows: int | None = None) -> Text:
+    """The distinct labels and each row's position among them. A blank label is missing."""
     if type(y) is not np.ndarray or y.ndim != 1:
-        cells = as_cells(y)
-        if cells.dtype == object and cells.ndim == 1:
-            return factorize(cells)
-        y = column_or_1d(cells, warn=True)
-    return factorize(y)
+        y = as_cells(y)
+        if y.dtype != object or y.ndim != 1:
+            y = column_or_1d(y, warn=True)
+    if n_rows is not None and len(y) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
+    text = factorize(y)
+    return text.mapped([None if folded(value) == "" else value for value in text.values])
 
 
-def _grown(label: Feature, values: list[Any]) -> Feature:
+def present_labels(y: Any, n_rows: int) -> tuple[BoolArray, np.ndarray]:
+    """Which rows have a label, and those labels."""
+    text = read_labels(y, n_rows)
+    present = text.positions >= 0
+    return present, as_array(text.values)[text.positions[present]]
+
+
+def refuse_regression_target(text: Text) -> None:
+    n_values, n_rows = len(text.values), np.count_nonzero(text.positions >= 0)
+    if n_values >= LEAST_TARGET_VALUES and all(map(is_number, text.values)):
+        scattered = max(text.values) - min(text.values) > SCATTERED * n_values
+        if n_values > (MANY if scattered else NEARLY_ALL) * n_rows:
+            raise ValueError(
+                f"Unknown label type: y has {n_values:,} different numbers in {n_rows:,} rows, so "
+                "it looks like a regression target. If they are classes, pass them as strings."
+            )
+
+
+def with_classes(label: Feature, values: list[Any]) -> Feature:
+    """The label that knows these classes too."""
     grown = label.with_values(values)
-    if grown is not label:
-        classes = list(grown.codes)
-        if len({is_number(value) for value in classes}) > 1:
-            raise ValueError(f"y mixes numbers with other labels: {classes[:10]}.")
-        if is_number(classes[0]):
-            if not np.isfinite(classes).all():
-                raise ValueError("Input y contains infinity.")
-            if (kind := type_of_target(np.array(classes))) == "continuous":
-                raise ValueError(f"Unknown label type: {kind}. y must hold classes.")
+    if grown is label:
+        return label
+    classes, new = list(grown.codes), list(grown.codes)[len(label.codes) :]
+    if len({is_number(value) for value in [classes[0], *new]}) > 1:
+        raise ValueError(f"y mixes numbers with other labels: {classes[:10]}.")
+    if is_number(classes[0]):
+        if not np.isfinite(np.array(new, float)).all():
+            raise ValueError("Input y contains infinity.")
+        if any(value != int(value) for value in new):
+            raise ValueError("Unknown label type: continuous. y must hold classes.")
+    else:
+        spellings, added = Counter(map(folded, classes)), set(map(folded, new))
+        if alike := [v for v in classes if spellings[folded(v)] > 1 and folded(v) in added]:
+            warnings.warn(
+                f"The labels {alike[:10]} differ only in case or spaces, and are separate classes.",
+                stacklevel=2,
+            )
     return grown
 
 
 def declare_classes(label: Feature, classes: Any) -> Feature:
     """The label with exactly these classes, which must include all that it has seen."""
-    listed = _read(classes).values
-    if left_out := [value for value in label.codes if value not in listed]:
+    listed = read_labels(classes).values
+    if left_out := list(label.codes.keys() - set(listed)):
         raise ValueError(f"classes leaves out {left_out}, which the model already has.")
     if label.declared:
-        return _grown(label, listed)
-    return replace(_grown(label, listed), declared=True)
+        return with_classes(label, listed)
+    return replace(with_classes(label, listed), declared=True)
 
 
 def learn_labels(label: Feature, y: Any, n_rows: int) -> tuple[Feature, IntArray]:
     """The label that knows the classes of ``y`` too, and the code of each row."""
-    text = _read(y)
-    if len(text.positions) != n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {len(text.positions)}."
-        )
-    label = _grown(label, text.values)
+    text = read_labels(y, n_rows)
+    label = with_classes(label, text.values)
     return label, text_lookup(label, text)[text.positions]

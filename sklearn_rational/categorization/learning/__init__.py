@@ -1,0 +1,1 @@
+"""What "auto" adds to the published model."""

@@ -1,0 +1,143 @@
+"""Take the columns out of arrays, lists and data frames, cell by cell unchanged."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import get_polars, is_pandas_dataframe
+from sklearn.utils import check_array
+
+from sklearn_rational._typing import IntArray
+from sklearn_rational.categorization.tables.cells import INEXACT, NUMBER_KINDS
+from sklearn_rational.categorization.tables.table import Text, factorize, factorize_list
+
+FEW_CELLS = 200  # Python hashes fewer strings than this before pandas or Arrow has started
+FEW_POLARS_CELLS = 5000  # and the same for a query engine
+
+Column = np.ndarray | Text  # the array holds floats, datetime64 or timedelta64
+
+
+def too_long(numbers: Any) -> bool:
+    """Whether integers would lose digits as floats, or may have in becoming these."""
+    high, low = (extreme.reduce(numbers, axis=None, initial=0) for extreme in (np.fmax, np.fmin))
+    return bool(high >= INEXACT or low <= -INEXACT)
+
+
+def _pandas_column(cells: Any, name: Any) -> Column:
+    dtype = cells.dtype
+    if dtype.kind in NUMBER_KINDS:
+        floats = cells.to_numpy(float, na_value=np.nan)
+        if dtype.kind == "f" or not too_long(floats):
+            return floats
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but column {name!r} is complex.")
+    if dtype.kind in "mM" and isinstance(getattr(dtype, "numpy_dtype", dtype), np.dtype):
+        return cells.to_numpy(getattr(dtype, "numpy_dtype", dtype), na_value=np.datetime64("NaT"))
+    if dtype.name == "category":
+        text = Text(dtype.categories.tolist(), cells.codes.astype(np.intp), True)
+        order = tuple(text.values) if dtype.ordered else ()
+        return text._replace(order=order).take(np.arange(len(cells)))
+    if dtype.name.startswith("dictionary"):
+        return _narwhals_column(nw.from_native(cells.__arrow_array__(), series_only=True))
+    if len(cells) < FEW_CELLS or dtype.name.startswith("null"):
+        return factorize_list(cells.tolist())
+    try:
+        positions, values = cells.factorize()
+    except (TypeError, NotImplementedError):
+        return factorize_list(cells.tolist())  # for its error
+    return Text(np.asarray(values, object).tolist(), positions)
+
+
+def _pandas_columns(X: Any) -> np.ndarray | list[Column]:
+    dtypes = set(X.dtypes)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
+        matrix = X.to_numpy()
+        if len(dtypes) == 1 or not too_long(matrix[:, [t.kind != "f" for t in X.dtypes]]):
+            return matrix
+    return [_pandas_column(column.array, name) for name, column in X.items()]
+
+
+def _polars_strings(series: Any) -> tuple[list[Any], IntArray]:
+    """The values and positions of a long column, hashing each cell at most once."""
+    pl = get_polars()
+    coded = series.cast(pl.Categorical) if series.dtype == pl.String else series
+    distinct = coded.unique(maintain_order=True).drop_nulls()
+    codes = distinct.to_physical().to_numpy()
+    places = np.full(int(codes.max(initial=0)) + 2, -1, np.int32)
+    places[codes] = np.arange(len(codes))
+    cells = coded.to_physical().cast(pl.UInt32).fill_null(len(places) - 1)
+    return distinct.to_list(), places.take(cells.to_numpy())
+
+
+def _arrow_strings(cells: Any) -> tuple[list[Any], IntArray]:
+    coded = cells.combine_chunks().dictionary_encode()
+    return coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()
+
+
+def _levels(series: Any) -> tuple[Any, ...]:
+    if series.dtype == nw.Enum:
+        return tuple(series.dtype.categories)
+    if series.implementation.is_pyarrow() and series.to_native().type.ordered:
+        return tuple(series.to_native().combine_chunks().dictionary.to_pylist())
+    return ()
+
+
+def _narwhals_column(series: Any) -> Column:
+    dtype, backend = series.dtype, series.implementation
+    if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
+        cells = series.cast(nw.UInt8) if dtype == nw.Boolean else series
+        floats = cells.to_numpy().astype(float, copy=False)
+        if not dtype.is_integer() or not too_long(floats):
+            return floats
+    if dtype in (nw.Date, nw.Datetime, nw.Duration):
+        return series.to_numpy()
+    categorical = dtype in (nw.Categorical, nw.Enum)
+    strings = categorical or dtype == nw.String
+    if strings and backend.is_polars() and len(series) >= FEW_POLARS_CELLS:
+        values, positions = _polars_strings(series.to_native())
+    elif dtype == nw.String and backend.is_pyarrow() and len(series) >= FEW_CELLS:
+        values, positions = _arrow_strings(series.to_native())
+    else:
+        values, positions, *_ = factorize_list(series.to_list())
+    return Text(values, positions, categorical, _levels(series) if categorical else ())
+
+
+def as_cells(cells: Any) -> np.ndarray:
+    """Like ``np.asarray``, but masked cells become None and the cells of a list keep their type."""
+    if isinstance(cells, np.ma.MaskedArray):
+        return np.array(cells.tolist(), object)
+    plain = np.asarray(cells)
+    if isinstance(cells, np.ndarray):
+        return plain
+    changed = plain.dtype.kind in "US" or (plain.dtype.kind == "f" and too_long(plain))
+    return np.asarray(cells, object) if changed else plain
+
+
+def checked(X: Any) -> Any:
+    """An array or CSR matrix of two dimensions, or scikit-learn's error that says why not."""
+    if isinstance(X, np.ma.MaskedArray) or not hasattr(X, "shape"):
+        X = as_cells(X)
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def array_columns(X: np.ndarray) -> list[Column]:
+    return [cells if cells.dtype.kind in "mM" else factorize(cells) for cells in X.T]
+
+
+def columns_of(X: Any) -> Any:
+    """One dense or CSR matrix if ``X`` holds only numbers, and a list of its columns otherwise."""
+    if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype.kind == "c":
+        if is_pandas_dataframe(X) and X.size:
+            return _pandas_columns(X)
+        if nw.dependencies.is_into_dataframe(X) and min(X.shape):
+            return list(map(_narwhals_column, nw.from_native(X, eager_only=True).iter_columns()))
+        X = checked(X)
+    return X if X.dtype.kind in NUMBER_KINDS else array_columns(X)
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a data frame's columns, if they are strings."""
+    if is_pandas_dataframe(X):
+        names = X.columns.tolist()
+        return names if any(isinstance(name, str) for name in names) else None
+    return nw.from_native(X).columns if nw.dependencies.is_into_dataframe(X) else None
