@@ -32,7 +32,12 @@ from sklearn_rational.categorization.tables.containers import column_names
 from sklearn_rational.categorization.tables.declaring import declare_features
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder, text_lookup
 from sklearn_rational.categorization.tables.features import DISCRETE, ONE_HOT, SPARSE
-from sklearn_rational.categorization.tables.labels import declare_classes, read_labels, refuse_regression_target, with_classes
+from sklearn_rational.categorization.tables.labels import (
+    declare_classes,
+    read_labels,
+    refuse_regression_target,
+    with_classes,
+)
 from sklearn_rational.categorization.tables.reading import check_missing_values, read_table
 from sklearn_rational.categorization.tables.table import Table
 
@@ -122,7 +127,7 @@ class RationalModel(StorableEstimator):
             _check_continues(self._settings, settings)
         if not first and any(map(_differs, reading, self._reading)):
             raise ValueError(
-                "categories, numeric_features, one_hot or missing_values has changed since the "
+                "missing_values, categories, numeric_features or one_hot has changed since the "
                 "first call; call fit to start anew."
             )
         self._settings, self._reading = settings, reading

@@ -1,7 +1,6 @@
 """The classifier."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,15 +19,15 @@ from sklearn_rational.categorization.committee.members import (
 )
 from sklearn_rational.categorization.committee.relevance import feature_relevance
 from sklearn_rational.categorization.families.discrete import value_probabilities
+from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.inference.prediction import (
     column_probabilities,
     with_new_cluster,
 )
 from sklearn_rational.categorization.rows import Rows
-from sklearn_rational.categorization.tables.encoder import LABEL
-from sklearn_rational.categorization.tables.features import as_array, in_order
 from sklearn_rational.categorization.tables.batch import Batch
-from sklearn_rational.categorization.inference.posterior import Posterior
+from sklearn_rational.categorization.tables.cells import as_array, in_order
+from sklearn_rational.categorization.tables.encoder import LABEL
 
 
 class RationalCategorizer(ClassifierMixin, RationalModel):

@@ -21,7 +21,8 @@ from sklearn_rational.categorization.readout.gaps import (
     find_gap,
 )
 from sklearn_rational.categorization.rows import Rows
-from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, as_array
+from sklearn_rational.categorization.tables.cells import as_array
+from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT
 from sklearn_rational.categorization.tables.filling import Fill, filled
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
 
@@ -140,7 +141,9 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
         gaps, left = [], []
         for feature in encoder.features:
             gap = find_gap(feature, rows, blanks)
-            if feature.codes or (feature.kind == NUMERIC and encoder.scales.count[feature.number_slot]):
+            if feature.codes or (
+                feature.kind == NUMERIC and encoder.scales.count[feature.number_slot]
+            ):
                 gaps.append(gap)
             elif len(gap.rows):
                 left.append(feature.name)

@@ -32,7 +32,9 @@ def _scales(old: dict[str, Any], whole: Any, auto: bool) -> Scales:
     grain = np.zeros_like(unit) if whole is None else np.array(whole, float)
     if not auto:
         return Scales(unit, centre, count, total, low, high, grain)
-    low, high = (np.where(grain > 0, np.rint(x), x) for x in (np.array([low, high]) + centre) * unit)
+    low, high = (
+        np.where(grain > 0, np.rint(x), x) for x in (np.array([low, high]) + centre) * unit
+    )
     total = (total + count * centre) * unit
     return Scales(np.ones_like(unit), np.zeros_like(unit), count, total, low, high, grain)
 

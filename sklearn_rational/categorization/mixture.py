@@ -18,7 +18,8 @@ from sklearn_rational.categorization.readout.conditional import (
 )
 from sklearn_rational.categorization.readout.profiles import draw_from
 from sklearn_rational.categorization.rows import Rows
-from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, as_array, is_number
+from sklearn_rational.categorization.tables.cells import as_array, is_number
+from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
 
 

@@ -12,9 +12,8 @@ from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.families.layout import Prior, make_prior
 from sklearn_rational.categorization.families.numeric import paper_normal
 from sklearn_rational.categorization.inference.methods import METHODS, Method
+from sklearn_rational.categorization.tables.cells import is_number
 from sklearn_rational.categorization.tables.encoder import Encoder
-from sklearn_rational.categorization.tables.features import NUMERIC
-from sklearn_rational.categorization.tables.reading import is_number
 
 SMALLEST, LARGEST = 1e-100, 1e100  # of any beta or prior weight; beyond them products overflow
 POSITIVE = f"a positive number from {SMALLEST} to below {LARGEST}"

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_rational._typing import BoolArray, FloatArray, IntArray, Seed
+from sklearn_rational._typing import FloatArray, IntArray, Seed
 from sklearn_rational.categorization.base import RationalModel
 from sklearn_rational.categorization.density.adaptive import Adaptive
 from sklearn_rational.categorization.density.warp import Warp

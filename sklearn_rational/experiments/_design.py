@@ -11,10 +11,12 @@ from sklearn.utils import check_scalar
 from sklearn_rational._report import Report
 from sklearn_rational._typing import BoolArray, IntArray
 from sklearn_rational.categorization.rows import MISSING
+from sklearn_rational.categorization.tables.cells import as_array
+from sklearn_rational.categorization.tables.containers import as_cells
+from sklearn_rational.categorization.tables.declaring import declare_features
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
-from sklearn_rational.categorization.tables.features import as_array, declare_features
 from sklearn_rational.categorization.tables.labels import learn_labels
-from sklearn_rational.categorization.tables.reading import as_cells, read_table
+from sklearn_rational.categorization.tables.reading import read_table
 from sklearn_rational.experiments._learners import Schedule
 
 MEASURES = ("error", "probability", "rating")

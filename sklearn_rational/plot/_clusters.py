@@ -12,7 +12,7 @@ from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.base import RationalModel
 from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.account import traits
-from sklearn_rational.categorization.tables.reading import is_missing
+from sklearn_rational.categorization.tables.cells import is_missing
 from sklearn_rational.plot._text import as_label
 
 

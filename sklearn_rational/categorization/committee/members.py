@@ -117,7 +117,9 @@ def _tune(
     priors, folds, by_counts = learn_priors(
         priors, settings.coupling is None, sample, rng, progress
     )
-    if _counts_alone(settings) or not any(max(f.slot, f.number_slot) >= 0 for f in encoder.features):
+    if _counts_alone(settings) or not any(
+        max(f.slot, f.number_slot) >= 0 for f in encoder.features
+    ):
         return replace(plain, priors=priors)
 
     view = make_view(training.rows.take(slice(VIEW_ROWS)), encoder.n_values)

@@ -8,7 +8,6 @@ from scipy.special import rel_entr
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
-from sklearn_rational.categorization.tables.features import NUMERIC
 
 MOST_CELLS = 2**24  # predicted in all; wide tables use fewer rows
 
@@ -23,7 +22,11 @@ def feature_relevance(
     rows.codes[:, LABEL] = MISSING
     before, relevance = predict(rows), np.zeros(n_features)
     for i, feature in enumerate(encoder.features):
-        columns = [part[:, slot] for part, slot in zip(rows, (feature.slot, feature.number_slot), strict=True) if slot >= 0]
+        columns = [
+            part[:, slot]
+            for part, slot in zip(rows, (feature.slot, feature.number_slot), strict=True)
+            if slot >= 0
+        ]
         if columns and len(before):
             for column in columns:
                 column[:] = np.roll(column, 1)

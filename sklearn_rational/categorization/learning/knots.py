@@ -25,7 +25,11 @@ def _place_knots(distinct: FloatArray, masses: FloatArray, out: FloatArray) -> i
         due = start + (1 - start) / max(n_knots - n_placed, 1) - 1e-9
         spare = len(distinct) - k <= n_knots - n_placed
         if k == 0 or spare or (running / total >= due and n_placed < n_knots - 1):
-            out[0, n_placed], out[1, n_placed], out[2, n_placed] = distinct[k], below, running / total
+            out[0, n_placed], out[1, n_placed], out[2, n_placed] = (
+                distinct[k],
+                below,
+                running / total,
+            )
             n_placed += 1
     for row in range(3):
         for k in range(n_placed, n_knots):

@@ -46,7 +46,9 @@ class Stream:
             len(before.discrete),
             len(before.numeric),
         )
-        sample = self.sample and replace(self.sample, rows=encoder.recoded(self.sample.rows, before))
+        sample = self.sample and replace(
+            self.sample, rows=encoder.recoded(self.sample.rows, before)
+        )
         return replace(self, sample=sample, reshaped=self.reshaped or reshaped)
 
     def after(

@@ -10,14 +10,8 @@ from sklearn_rational._report import Report, shown
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.profiles import Profiles
-from sklearn_rational.categorization.tables.features import (
-    DISCRETE,
-    NUMERIC,
-    ONE_HOT,
-    Feature,
-    as_array,
-    in_order,
-)
+from sklearn_rational.categorization.tables.cells import as_array, in_order
+from sklearn_rational.categorization.tables.features import DISCRETE, NUMERIC, ONE_HOT, Feature
 
 NEW_CLUSTER = -1
 MOST_TRAITS = 3

@@ -9,13 +9,8 @@ from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.readout.profiles import LEVELS, NumericProfile, Profiles
 from sklearn_rational.categorization.rows import MISSING, Rows
-from sklearn_rational.categorization.tables.features import (
-    NUMERIC,
-    ONE_HOT,
-    Feature,
-    as_array,
-    in_order,
-)
+from sklearn_rational.categorization.tables.cells import as_array, in_order
+from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, Feature
 
 TAILS = 10.0 ** -np.arange(2, 7, 0.25)
 GRID_POINTS = 1000

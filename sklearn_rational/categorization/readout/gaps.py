@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.categorization.readout.profiles import Profiles, draw_from
 from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, Feature
-from sklearn_rational.categorization.tables.reading import Table
 
 
 class Gap(NamedTuple):

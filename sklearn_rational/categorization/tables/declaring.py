@@ -82,7 +82,6 @@ def _declared(feature: Feature, values: Any) -> Feature:
     return replace(replace(feature, kind=DISCRETE).with_values(plain), declared=True, pinned=True)
 
 
-
 def block_name(names: list[str]) -> str:
     """A block is named as ``OneHotEncoder`` would have named its source, where that shows."""
     stem = names[0][: max(names[0].rfind("_"), 0)]

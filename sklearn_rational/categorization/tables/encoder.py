@@ -334,7 +334,9 @@ class Encoder:
                 feature = grow_published(feature, values, text, n_rows)
             else:
                 if feature.kind != IDENTIFIER and not all(map(feature.codes.__contains__, values)):
-                    feature = grow(feature, values, text, table.clocks.get(feature.column, ""), n_rows)
+                    feature = grow(
+                        feature, values, text, table.clocks.get(feature.column, ""), n_rows
+                    )
                 if text is not None and not feature.declared:
                     n_cells[i] = n_cells.get(i, n_before * bool(before.codes)) + int(
                         np.count_nonzero(text.positions >= 0)
@@ -347,7 +349,10 @@ class Encoder:
         repeats = {i: found for i, found in repeats.items() if len(found.hashes)}
         encoder = self._with(n_cells=n_cells, repeats=repeats)
         if changed and not n_before:  # in the input's order, however each type was settled
-            features = [replace(f, slot=-1, number_slot=-1) if f.slot + f.number_slot > -2 else f for f in features]
+            features = [
+                replace(f, slot=-1, number_slot=-1) if f.slot + f.number_slot > -2 else f
+                for f in features
+            ]
             encoder = replace(encoder, features=[], scales=NO_SCALES)
         return encoder._with_features(features) if changed else encoder
 
@@ -433,7 +438,9 @@ class Encoder:
         n_numbers, placed = sum(f.number_slot >= 0 for f in features), []
         for f in features:
             slot, number_slot = f.slot, f.number_slot
-            if slot < 0 and (f.codes or f.kind == DISCRETE or (f.kind == IDENTIFIER and not self.auto)):
+            if slot < 0 and (
+                f.codes or f.kind == DISCRETE or (f.kind == IDENTIFIER and not self.auto)
+            ):
                 slot, n_slots = n_slots, n_slots + 1
             if number_slot < 0 and (f.kind == NUMERIC or (self.auto and f.is_ordered)):
                 number_slot, n_numbers = n_numbers, n_numbers + 1

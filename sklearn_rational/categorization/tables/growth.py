@@ -154,7 +154,9 @@ def _is_measured(numbers: np.ndarray, n_words: int, n_rows: int) -> bool:
     return n_words <= min(MOST_MARKS, len(numbers)) and len(numbers) > 0 and looks_numeric(numbers)
 
 
-def grow(feature: Feature, values: list[Any], text: Text | None, clock: str, n_rows: int) -> Feature:
+def grow(
+    feature: Feature, values: list[Any], text: Text | None, clock: str, n_rows: int
+) -> Feature:
     """Under "auto" a feature is what all of its values so far say, so it may yet turn numeric."""
     before = feature
     if feature.kind == NUMERIC:

@@ -112,7 +112,11 @@ def find_switches(table: Table) -> FloatArray | None:
         others = cells.indices[(cells.data != on[cells.indices]) & (np.abs(cells.data) > 0)]
         two = np.bincount(others, minlength=len(on)) == 0
     else:
-        off, on, head = np.fmin.reduce(table.matrix), np.fmax.reduce(table.matrix), table.matrix[:HEAD]
+        off, on, head = (
+            np.fmin.reduce(table.matrix),
+            np.fmax.reduce(table.matrix),
+            table.matrix[:HEAD],
+        )
         two = ~((head > off) & (head < on)).any(axis=0)
     whole = (off == np.rint(off)) & (on == np.rint(on)) & (off >= 0)  # codes such as 1 and 2
     scaled = two & (off < on) & np.isfinite([off, on]).all(axis=0) & ~whole
@@ -129,11 +133,15 @@ def _candidates(
     running, barriers = np.append(0, ones.cumsum()), np.append(0, (~binary).cumsum())
     stops = np.searchsorted(running, running[:-1] + n_observed).clip(max=len(ones))
     possible = (ones > 0) & (barriers[stops] == barriers[:-1])
-    possible &= (stops - np.arange(len(ones)) >= narrowest) & (running[stops] - running[:-1] == n_observed)
+    possible &= (stops - np.arange(len(ones)) >= narrowest) & (
+        running[stops] - running[:-1] == n_observed
+    )
     spans: list[Span] = []
     for first in np.flatnonzero(possible).tolist():
         stop = int(stops[first])
-        if (not spans or first >= spans[-1][1]) and (n_observed[first:stop] == n_observed[first]).all():
+        if (not spans or first >= spans[-1][1]) and (
+            n_observed[first:stop] == n_observed[first]
+        ).all():
             rows = hot.indices[hot.indptr[first] : hot.indptr[stop]]
             if np.bincount(rows).max(initial=0) <= 1:
                 spans.append((first, stop))

@@ -28,7 +28,9 @@ def body(distinct: FloatArray) -> tuple[int, int]:
     return first, stop
 
 
-def find_sentinels(numbers: FloatArray, weights: FloatArray, columns: list[int]) -> dict[int, list[float]]:
+def find_sentinels(
+    numbers: FloatArray, weights: FloatArray, columns: list[int]
+) -> dict[int, list[float]]:
     """For each of ``columns`` that has any, the values that stand apart and recur, such as -999."""
     step = 1 + len(numbers) // MOST_ROWS
     numbers, weights, found = numbers[::step], weights[::step], {}

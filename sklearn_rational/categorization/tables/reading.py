@@ -81,7 +81,9 @@ def _read_text(text: Text, parse: bool) -> tuple[FloatArray | Text, str]:
     clock = ""
     if parse and not text.categorical:
         values = list(map(parsed, text.values))
-        others = [v for v, now in zip(text.values, values, strict=True) if now is not v or is_number(v)]
+        others = [
+            v for v, now in zip(text.values, values, strict=True) if now is not v or is_number(v)
+        ]
         if not others and values:
             return text, clock
         if any(map(_is_code, others)):
