@@ -14,7 +14,6 @@ import numpy as np
 from sklearn_rational._compile import kernel, subroutine
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.emissions.sources import log_gain, observe, variance_grid
 from sklearn_rational.factorial.series import Series, Tick, unwatched
 
 WIDTH = 64
@@ -90,12 +89,8 @@ def run_beam(
     chunk = max(1, CHUNK_WORK // (size * (width + n_channels + (shape is not None) * n_chains**3)))
     for start in range(0, n_steps, chunk):
         tick()
-        gated = None
-        if shape is not None:
-            bare, work = np.zeros((2, n_chains + 2, n_chains))
-            gated = variance_grid(shape), np.zeros(n_channels, bool), bare, work
         n_kept = _filter(
-            centred, series.starts, odds, weights, noise.variance, additive, gated,
+            centred, series.starts, odds, weights, noise.variance, additive,
             parameters.matrices, keys, margin, start, min(start + chunk, n_steps),
             lists, pool, belief, n_kept, best, probabilities, hindsight, evidence,
         )  # fmt: skip
@@ -111,7 +106,6 @@ def _filter(
     weights: FloatArray,
     variance: FloatArray,
     additive: tuple[FloatArray, FloatArray, float] | None,
-    gated: tuple[FloatArray, BoolArray, FloatArray, FloatArray] | None,
     matrices: FloatArray,
     chain_keys: IntArray,
     margin: float,
@@ -130,7 +124,7 @@ def _filter(
     rows, switched, pool_ordinary, pool_weights, table = pool
     n_chains, n_channels = weights.shape
     width, trial = len(belief), len(states) - 1
-    log_peak = log_silent = 0.0
+    log_silent = 0.0
     for t in range(start, stop):
         kind = 1 if starts[t] else 0
         if starts[t]:
@@ -152,10 +146,6 @@ def _filter(
                 from_off, from_on = matrices[kind, m, 0, to], matrices[kind, m, 1, to]
                 for i in range(n_kept):
                     links[row, i] *= from_on if states[i, m] else from_off
-        if gated is not None:
-            log_peak, log_silent = observe(
-                centred, t, weights, variance, gated[1], log_peak, gated[2], gated[2][n_chains]
-            )
 
         # Each turn offers some states to the pool, then moves the pool's best into the new list.
         # The first offers the old states, and each later one the neighbours of the newest.
@@ -206,8 +196,6 @@ def _filter(
                     fit = log_silent
                     if additive is not None:
                         fit += _log_student(centred, t, loads, into, variance, additive)
-                    if gated is not None:
-                        fit += log_gain(states[into], gated[2], gated[3], gated[0])
                     rows[n_pool], switched[n_pool] = row, m
                     pool_ordinary[n_pool] = fit + math.log(predicted)
                     pool_weights[n_pool] = pool_ordinary[n_pool] - fit + _log_add(fit, odds[t])

@@ -1,16 +1,14 @@
 """What the two likelihoods have in common, and what a fit keeps of either."""
 
 import copy
-from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
-
-import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
+from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.inference.recursions import transition_matrices
 from sklearn_rational.factorial.noise import Noise
-from sklearn_rational.factorial.series import Priors, Series
+from sklearn_rational.factorial.series import Series
 
 
 class Parameters(NamedTuple):
@@ -30,7 +28,7 @@ class Parameters(NamedTuple):
         return transition_matrices(self.on_rate, self.stay_rate, share)
 
 
-class Chains(ABC):
+class Chains(ChainState):
     """The paths of some chains over a series, with the parameters that tie the two together."""
 
     source_shape: float | None = None
@@ -46,18 +44,6 @@ class Chains(ABC):
         self.series, self.odds = series, series.spike_odds
         self.states, self.weights, self.baseline, self.noise = states, weights, baseline, noise
 
-    @abstractmethod
-    def propose_chain(self, m: int, matrices: FloatArray, rng: np.random.Generator) -> np.ndarray:
-        """Draw chain m given the rest, as an array over the steps that is zero where it is off."""
-
-    @abstractmethod
-    def set_chain(self, m: int, path: np.ndarray) -> None:
-        """Take up a proposal."""
-
-    @abstractmethod
-    def draw_parameters(self, priors: Priors, rng: np.random.Generator) -> float:
-        """Draw the weights, baseline and noise; return the log likelihood before the draw."""
-
     def copy(self) -> Self:
         """A copy that can be changed freely. Only arrays over time are ever changed in place."""
         twin = copy.copy(self)
@@ -66,15 +52,6 @@ class Chains(ABC):
 
     def counts(self, chains: IntArray | slice = slice(None)) -> prior.Transitions:
         return prior.count_transitions(self.states[chains], self.series.starts)
-
-    def add_chains(self, weights: FloatArray) -> None:
-        """Append chains that are always off."""
-        self.states = np.vstack([self.states, np.zeros((len(weights), len(self.odds)), bool)])
-        self.weights = np.vstack([self.weights, weights])
-
-    def keep_chains(self, kept: BoolArray | IntArray) -> None:
-        """Select or reorder chains. Those left out must be always off."""
-        self.states, self.weights = self.states[kept], self.weights[kept]
 
     def parameters(self, given: prior.FixedHyperparameters) -> Parameters:
         """The parameters, with each chain's rates at their posterior means."""

@@ -16,8 +16,17 @@ from sklearn_rational._storage import StorableEstimator, record
 from sklearn_rational._typing import BoolArray, FloatArray, Seed
 from sklearn_rational.factorial import prior, runs, smoothing
 from sklearn_rational.factorial.chains import Parameters
+from sklearn_rational.factorial.emissions.ica import ICA
+from sklearn_rational.factorial.emissions.sources import SourceModel
 from sklearn_rational.factorial.filtering import FilterState, is_state_of, run_filter
+from sklearn_rational.factorial.inference.propagation import filter_sources, is_odds, smooth_sources
+from sklearn_rational.factorial.inference.sampling import (
+    draw_posterior,
+    named_traces,
+    warn_if_runs_disagree,
+)
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
+from sklearn_rational.factorial.search.ica import fit_sources
 from sklearn_rational.factorial.series import (
     SPIKE_RATE,
     Series,
@@ -25,7 +34,7 @@ from sklearn_rational.factorial.series import (
     choose_priors,
     measure_units,
 )
-from sklearn_rational.factorial.simulation import simulate
+from sklearn_rational.factorial.simulation import simulate, simulate_sources
 from sklearn_rational.factorial.tasks import AUTO_RUNS, Tasks
 from sklearn_rational.factorial.validation import check_choice, check_positive, check_series
 from sklearn_rational.factorial.whitened import double_parameters, double_series, plain_parameters
@@ -234,10 +243,15 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
             To pass with the next batch. The model itself does not change.
         """
         series = self._series(X, None)
+        model = self._parameters
         if state is not None:
-            if not is_state_of(state, self._parameters):
+            if not (is_odds if isinstance(model, SourceModel) else is_state_of)(state, model):
                 raise ValueError("state must come from an earlier call of this model's filter.")
             series.starts[0] = False
+        if isinstance(model, SourceModel):
+            beliefs = filter_sources(series, model, state)
+            on = beliefs.on if self.output == "proba" else beliefs.on > 0.5
+            return self._columns(on), beliefs.odds
         filtered = run_filter(series, self._parameters, state)
         chains = filtered.probabilities if self.output == "proba" else filtered.best
         return self._columns(chains), filtered.state
@@ -249,12 +263,9 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         is off. Otherwise they are the output of :meth:`transform`, whose parameters these are.
         """
         series, parameters = self._series(X, lengths), self._parameters
-        if parameters.source_shape is None or not self.n_chains_:
-            return self._columns(self._infer(series))
-        if self.causal:
-            model = smoothing.filtered_sources(series, parameters, causal=True)
-            return self._columns(model.mean_amplitudes())
-        return self._columns(smoothing.average_sources(series, parameters, self._seed)[1])
+        if isinstance(parameters, SourceModel):
+            return self._columns(smooth_sources(series, parameters).sources)
+        return self._columns(self._infer(series))
 
     def contributions(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
         """Return what each chain adds to the signal, of shape (n_steps, n_chains_, n_channels).
@@ -298,7 +309,11 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         if self._whitening is not None:
             mapped = log_scales - np.linalg.slogdet(self._whitening)[1] / len(log_scales)
             log_scales = np.append(mapped, log_scales)
-        total = run_filter(series, self._parameters).log_likelihood
+        if isinstance(self._parameters, SourceModel):
+            evidence = filter_sources(series, self._parameters).evidence
+            total = evidence[~np.isnan(series.values).all(axis=0)].sum()
+        else:
+            total = run_filter(series, self._parameters).log_likelihood
         return float(total - n_seen @ log_scales) / len(series.starts)
 
     def sample(self, n_steps: int = 1, random_state: Seed = None) -> tuple[FloatArray, FloatArray]:
@@ -320,10 +335,65 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         n_steps = check_positive("n_steps", n_steps, whole=True)
         require_memory(40 * n_steps * (self.n_features_in_ + self.n_chains_), f"{n_steps=}")
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        values, states = simulate(self._parameters, n_steps, np.random.default_rng(seed))
+        draw = simulate_sources if isinstance(self._parameters, SourceModel) else simulate
+        values, states = draw(self._parameters, n_steps, np.random.default_rng(seed))
         if self._whitening is not None:
             values = np.linalg.solve(self._whitening, values[: len(self._whitening)])
         return self._units.centre + self._units.restore(values.T), self._columns(states)
+
+    def sample_posterior(
+        self,
+        X: ArrayLike,
+        n_draws: int = 100,
+        *,
+        lengths: ArrayLike | None = None,
+        random_state: Seed = None,
+    ) -> dict[str, np.ndarray]:
+        """Draw chains, weights and rates from their posterior given a series.
+
+        The exact slice sampler makes ``n_init`` runs from the fitted model, which does not change.
+        Each is warmed up for half as many sweeps as it has draws.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_steps, n_channels)
+            The series, usually the one that was fitted. The draws are conditioned on it alone.
+        n_draws : int, default=100
+            The number of draws in each run.
+        lengths : array-like of shape (n_series,), default=None
+            The lengths of several series stacked in ``X``.
+        random_state : int, RandomState instance or None, default=None
+            None uses the estimator's own ``random_state``.
+
+        Returns
+        -------
+        draws : dict of ndarray
+            Each array begins with the axes (n_runs, n_draws), as ArviZ expects. "states" goes on
+            with (n_steps, n_columns), "weights" with (n_columns, n_channels), "baseline" with
+            (n_channels,), and "on_rate" and "stay_rate" with (n_columns,). The keys of ``traces_``
+            are there too. The first ``n_chains_`` columns are the fitted chains, and any others
+            were born in a run. A column is zero in the draws that lack its chain.
+
+        Examples
+        --------
+        >>> from sklearn_rational import InfiniteFactorialHMM
+        >>> from sklearn_rational.datasets import make_on_off_sources
+        >>> X, _ = make_on_off_sources(n_steps=500, n_chains=2, random_state=0)
+        >>> draws = InfiniteFactorialHMM(random_state=0).fit(X).sample_posterior(X, 50)
+        >>> draws["weights"][:, :, :2].std(axis=(0, 1)).shape  # the standard errors
+        (2, 10)
+        """
+        series, units, model = self._series(X, lengths), self._units, self._parameters
+        n_draws = check_positive("n_draws", n_draws, whole=True)
+        seed = draw_seed(self.random_state if random_state is None else random_state)
+        n_init = check_positive("n_init", self.n_init, auto=True, whole=True)
+        tasks = Tasks(seed, n_init, self.n_jobs, self.verbose)
+        priors = choose_priors(series, units, self._given(), self.positive, self.source_shape_)
+        if isinstance(model, SourceModel):
+            start = ICA.decoded(series, model)
+        else:
+            start = smoothing.decode(series, model)
+        return draw_posterior(start, priors, units, None, n_draws, tasks)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -336,12 +406,11 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         check_choice("init", self.init, *SWEEPS)
         check_choice("positive", self.positive, False, True)
         self._check_output()
-        numbers = ("alpha", "gamma", "delta", "source_shape")
-        *hyper, shape = (check_positive(name, getattr(self, name), auto=True) for name in numbers)
+        shape = check_positive("source_shape", self.source_shape, auto=True)
         n_init = check_positive("n_init", self.n_init, auto=True, whole=True)
         n_sweeps = check_positive("n_sweeps", self.n_sweeps, auto=True, whole=True)
         n_sweeps = n_sweeps or SWEEPS[self.init]
-        given = prior.FixedHyperparameters(*hyper)
+        given = self._given()
         self._require_memory(X.shape, given, n_init or AUTO_RUNS, n_sweeps)
 
         self._seed, self._units = draw_seed(self.random_state), measure_units(X)
@@ -352,8 +421,16 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         shape = shape or (1.0 if self.init == "prior" else None)
         priors = choose_priors(series, self._units, given, self.positive, shape)
         tasks = Tasks(self._seed, n_init, self.n_jobs, self.verbose)
-        ica, from_prior = self.likelihood == "ica", self.init == "prior"
-        best, scores, traces = runs.fit(series, priors, ica, from_prior, n_sweeps, tasks)
+        from_prior = self.init == "prior"
+        if self.likelihood == "ica":
+            found, traces = fit_sources(
+                series, priors, self._spike_rate, None, from_prior, n_sweeps, tasks
+            )
+            best, scores = max(found, key=lambda one: one.score), [one.score for one in found]
+            self._publish_sources(best.model)
+        else:
+            best, scores, traces = runs.fit(series, priors, from_prior, n_sweeps, tasks)
+            self._publish(best.parameters, best.whitening)
         if not best.finished:
             warnings.warn(
                 f"The search was still improving when it reached its cap of {runs.MAX_ROUNDS} "
@@ -361,12 +438,18 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        self._publish(best.parameters, best.whitening)
-        self.init_scores_ = scores
-        self.traces_ = dict(zip(runs.TRACES, traces.swapaxes(0, 1), strict=True))
-        self.traces_["n_chains"] = self.traces_["n_chains"].astype(int)
+        self.init_scores_, self.traces_ = np.array(scores), named_traces(traces)
+        if from_prior:
+            warn_if_runs_disagree(
+                self.traces_, n_sweeps // 2, 'Raise n_sweeps, or use init="search".'
+            )
         kept = self.traces_["n_chains"][:, n_sweeps // 2 :].ravel()
         self.n_chains_proba_ = np.bincount(kept) / len(kept)
+
+    def _publish_sources(self, model: SourceModel) -> None:
+        noise = Noise(model.noise_variance, np.zeros_like(model.noise_variance), GAUSSIAN)
+        self._publish(Parameters(*model[:2], noise, *model[3:6]), None)
+        self._parameters = model
 
     def _publish(self, parameters: Parameters, whitening: FloatArray | None) -> None:
         self._parameters, self._whitening = parameters, whitening
@@ -400,6 +483,12 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         per_chain = 20 * n_steps + 40 * n_chains * n_channels
         require_memory(at_once * n_chains * per_chain, f"alpha={self.alpha}")
 
+    def _given(self) -> prior.FixedHyperparameters:
+        names = prior.FixedHyperparameters._fields
+        return prior.FixedHyperparameters(
+            *(check_positive(name, getattr(self, name), auto=True) for name in names)
+        )
+
     def _check_output(self) -> None:
         check_choice("output", self.output, "binary", "proba")
         check_choice("causal", self.causal, False, True)
@@ -417,12 +506,12 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         parameters, proba = self._parameters, self.output == "proba"
         if not self.n_chains_:
             return np.empty((0, len(series.starts)))
+        if isinstance(parameters, SourceModel):
+            on = (filter_sources if self.causal else smooth_sources)(series, parameters).on
+            return on if proba else on > 0.5
         if self.causal:
             filtered = run_filter(series, parameters)
             return filtered.probabilities if proba else filtered.best
-        if parameters.source_shape is not None:
-            on = smoothing.average_sources(series, parameters, self._seed)[0]
-            return on if proba else on > 0.5
         if proba:
             return smoothing.additive_probabilities(series, parameters)
         return smoothing.best_states(series, parameters)

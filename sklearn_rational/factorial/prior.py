@@ -183,3 +183,12 @@ def draw_chains(
     """Run chains with these rates from the initial off state."""
     first = rng.geometric(np.maximum(on_rate, 1e-15)) - 1
     return draw_paths(on_rate, stay_rate, first, n_steps, rng)
+
+
+def draw_window(
+    on_rate: FloatArray, stay_rate: FloatArray, n_steps: int, rng: np.random.Generator
+) -> BoolArray:
+    """Cut a window from the running process, in which chains may be on from the first step."""
+    already_on = rng.random(len(on_rate)) < stationary_share(on_rate, stay_rate)
+    first = np.where(already_on, 0, rng.geometric(on_rate))
+    return draw_paths(on_rate, stay_rate, first, n_steps, rng)

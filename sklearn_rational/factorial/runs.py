@@ -9,12 +9,10 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial import colour, prior, smoothing
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.chains import Chains, Parameters
-from sklearn_rational.factorial.emissions.ica import ICA
-from sklearn_rational.factorial.inference.slice_sampler import sweep
+from sklearn_rational.factorial.inference.sampling import TRACES, run_sampler
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.noise_search import model_error, trace_shape
 from sklearn_rational.factorial.search.additive import Search
-from sklearn_rational.factorial.search.ica import SHAPES, ICASearch, ica_score
 from sklearn_rational.factorial.series import Priors, Series, Tick, weight_variance
 from sklearn_rational.factorial.tasks import Tasks
 from sklearn_rational.factorial.twins import resolve_twins
@@ -23,9 +21,7 @@ from sklearn_rational.factorial.whitened import map_parameters, map_series
 MAX_ROUNDS = 30
 MOST_REBUILDS = 6
 MOST_WHITENINGS = 3
-LEAST_ICA_NOISE = 0.1  # in standard units
 PILOT_PIECES, PILOT_STEPS = 4, 2500  # a longer series is searched on a few pieces of it first
-TRACES = ("n_chains", "log_likelihood", "alpha", "gamma", "delta")
 
 
 class Solution(NamedTuple):
@@ -38,35 +34,29 @@ class Solution(NamedTuple):
     whitening: FloatArray | None = None  # the map to the channels that the parameters are for
 
 
-def build(series: Series, states: BoolArray, parameters: Parameters) -> Chains:
-    parts = series, states.copy(), *parameters[:3]
-    shape = parameters.source_shape
-    return Additive(*parts) if shape is None else ICA(*parts, shape)
-
-
-def no_chains(series: Series, priors: Priors, ica: bool) -> Solution:
+def no_chains(series: Series, priors: Priors) -> Solution:
     n_channels, none = len(series.values), np.empty(0)
-    squarings = 3 if priors.robust and not ica else GAUSSIAN
+    squarings = 3 if priors.robust else GAUSSIAN
     parameters = Parameters(
         weights=np.empty((0, n_channels)),
         baseline=np.maximum(0, priors.least_baseline),
         noise=Noise(np.ones(n_channels), np.zeros(n_channels), squarings),
         on_rate=none,
         stay_rate=none,
-        source_shape=(priors.source_shape or SHAPES[-1]) if ica else None,
+        source_shape=None,
     )
     return Solution(np.empty((0, len(series.starts)), bool), parameters, priors, 0.0)
 
 
 def fit(
-    series: Series, priors: Priors, ica: bool, from_prior: bool, n_sweeps: int, tasks: Tasks
+    series: Series, priors: Priors, from_prior: bool, n_sweeps: int, tasks: Tasks
 ) -> tuple[Solution, FloatArray, FloatArray]:
     """Return the best solution, the score of each, and the TRACES of each sampler run."""
-    solutions = [no_chains(series, priors, ica)] * tasks.n_runs
+    solutions = [no_chains(series, priors)] * tasks.n_runs
     traces = np.zeros((tasks.n_runs, len(TRACES), n_sweeps))
     if len(series.values):  # some channel varies
         if not from_prior:
-            solutions = find_modes(series, priors, ica, tasks)
+            solutions = find_modes(series, priors, tasks)
         series = _mapped(series, _best(solutions).whitening)
         task = partial(sample, series, _best(solutions), from_prior, n_sweeps)
         traces[:], ends = zip(*tasks.run("Sampling", task), strict=True)
@@ -74,13 +64,13 @@ def fit(
     return _best(solutions), np.array([solution.score for solution in solutions]), traces
 
 
-def find_modes(series: Series, priors: Priors, ica: bool, tasks: Tasks) -> list[Solution]:
+def find_modes(series: Series, priors: Priors, tasks: Tasks) -> list[Solution]:
     n_steps, pilot = len(series.starts), series
     if n_steps > PILOT_PIECES * PILOT_STEPS:
         firsts = np.linspace(0, n_steps - PILOT_STEPS, PILOT_PIECES).astype(int)
         pilot = series.take((firsts[:, None] + np.arange(PILOT_STEPS)).ravel())
-    start = no_chains(pilot, priors, ica)
-    may_whiten = priors.robust and not (ica or priors.positive)  # a map would skew the bounds
+    start = no_chains(pilot, priors)
+    may_whiten = priors.robust and not priors.positive  # a map would skew the bounds
     task = partial(search, pilot, start.parameters, priors, may_whiten=may_whiten)
     solutions = tasks.run("Searching", task, _is_clear)
     best, whitening = _best(solutions), None
@@ -129,13 +119,6 @@ def search(
     A search that meets model error stops early, and returns priors that allow for it. If the caller
     ``may_whiten`` the channels, so does one that meets shared noise.
     """
-    if start.source_shape is not None:
-        model = smoothing.filtered_sources(series, start, tick=tick)
-        if priors.robust:  # with next to no noise, EM stalls and chains patch its errors
-            priors = priors._replace(noise_scale=LEAST_ICA_NOISE**2 * len(series.starts) / 2)
-        ica = ICASearch(model, priors, rng, tick)
-        finished = ica.run(MAX_ROUNDS)
-        return _solution(ica.model, priors, ica.score, finished)
     additive = Search(smoothing.decode(series, start, tick), priors, rng, tick)
     additive.settle()
     is_fresh = not len(start.weights)
@@ -186,9 +169,9 @@ def search_with_tolerance(
     """Real data has many local optima, so climb from no chains, from too many, and from those
     found under plain Gaussian noise, where no misfit can pass for a spike."""
     plain_series, plain_priors = series._replace(spike_rate=0.0), priors._replace(robust=False)
-    plain = no_chains(plain_series, plain_priors, ica=False).parameters
+    plain = no_chains(plain_series, plain_priors).parameters
     plain = search(plain_series, plain, plain_priors, rng, tick).parameters
-    empty = no_chains(series, priors, ica=False).parameters
+    empty = no_chains(series, priors).parameters
     plain = plain._replace(noise=plain.noise._replace(squarings=empty.noise.squarings))
     return _best([search(series, start, priors, rng, tick) for start in (empty, strict, plain)])
 
@@ -203,21 +186,10 @@ def sample(
 ) -> tuple[FloatArray, Solution | None]:
     """Run the slice sampler; return its TRACES and, if it began at a prior draw, where it ended."""
     priors, n_steps = start.priors, len(series.starts)
-    model = build(series, start.states, start.parameters)
-    hyper = priors.given.typical(len(model.weights), n_steps)
-    if from_prior:
-        paths = prior.draw_buffet(n_steps, hyper, rng)
-        model.add_chains(priors.draw_weights(len(paths), rng))
-        for m, path in enumerate(paths):
-            model.set_chain(m, path)
-    traces = np.empty((len(TRACES), n_sweeps))
-    for i in range(n_sweeps):
-        hyper, log_likelihood = sweep(model, hyper, priors, rng, tick)
-        traces[:, i] = len(model.weights), log_likelihood, *hyper
+    state = Additive(series, start.states, *start.parameters[:3])
+    traces, model, _ = run_sampler(state, priors, n_sweeps, rng, tick, from_prior=from_prior)
     if not from_prior:
         return traces, None
-    if isinstance(model, ICA):
-        return traces, _solution(model, priors, ica_score(model, priors))
     assert isinstance(model, Additive)
     score = model.fit_weights(priors) + prior.log_marginal(model.counts(), n_steps, priors.given)
     return traces, _solution(model, priors, score + model.log_likelihood())
@@ -238,9 +210,6 @@ def _best(solutions: list[Solution]) -> Solution:
 def _solution(model: Chains, priors: Priors, score: float, finished: bool = True) -> Solution:
     """Order the chains by the variance they add to the standardised channels, largest first."""
     share = model.states.mean(axis=1)
-    if isinstance(model, ICA):  # a source's sign is arbitrary
-        model.weights = model.weights * np.where(model.weights.sum(axis=1) < 0, -1, 1)[:, None]
-    else:
-        share *= 1 - share
+    share *= 1 - share
     model.keep_chains(np.argsort(-share * (model.weights**2).sum(axis=1), kind="stable"))
     return Solution(model.states, model.parameters(priors.given), priors, score, finished)

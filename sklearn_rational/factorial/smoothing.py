@@ -6,7 +6,6 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.additive import Additive, whole_block
 from sklearn_rational.factorial.beam import run_beam
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.emissions.ica import ICA
 from sklearn_rational.factorial.inference.recursions import (
     MOST_EXACT,
     best_path,
@@ -19,7 +18,6 @@ from sklearn_rational.factorial.series import Series, Tick, unwatched
 # Margins of a beam whose path is only a start. With more chains than channels a wrong state can
 # fit so well that no block undoes it, so the beam must be wider.
 NARROW, WIDE = 5.0, 14.0
-N_WARM_UP, N_DRAWS = 10, 60
 
 
 def best_states(series: Series, parameters: Parameters, tick: Tick = unwatched) -> BoolArray:
@@ -53,29 +51,3 @@ def additive_probabilities(series: Series, parameters: Parameters) -> FloatArray
     return np.array(
         [on_probabilities(model.block(block, matrices.take(block, axis=1)))[0] for block in blocks]
     )
-
-
-def filtered_sources(
-    series: Series, parameters: Parameters, causal: bool = False, tick: Tick = unwatched
-) -> ICA:
-    """The ICA model on the filter's path, every source at its mean variance."""
-    assert parameters.source_shape is not None
-    filtered = run_beam(series, parameters, tick=tick)
-    states = filtered.best if causal else filtered.hindsight
-    return ICA(series, states, *parameters[:3], parameters.source_shape)
-
-
-def average_sources(
-    series: Series, parameters: Parameters, seed: int
-) -> tuple[FloatArray, FloatArray]:
-    """P(on) and the mean amplitudes of the ICA model, by Gibbs sampling from the filter's path."""
-    model, matrices = filtered_sources(series, parameters), parameters.matrices
-    rng = np.random.default_rng(seed)
-    on, amplitudes = np.zeros((2, *model.states.shape))
-    for draw in range(-N_WARM_UP, N_DRAWS):
-        for m in range(len(on)):
-            model.set_chain(m, model.propose_chain(m, matrices.take([m], axis=1), rng))
-        if draw >= 0:
-            on += model.states
-            amplitudes += model.mean_amplitudes()
-    return on / N_DRAWS, amplitudes / N_DRAWS

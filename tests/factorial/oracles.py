@@ -6,7 +6,12 @@ import numpy as np
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
-from sklearn_rational.factorial.series import SPIKE_SCALE
+from sklearn_rational.factorial.series import SPIKE_SCALE, Series, log_cauchy
+
+
+def as_series(values):
+    """One series, from (channels, steps)."""
+    return Series(values, np.arange(values.shape[1]) == 0, 0.0, log_cauchy(values))
 
 
 def agreement(truth, found):

@@ -96,7 +96,6 @@ def test_causal_output_never_sees_the_future_and_continues_across_batches(either
     model, X = variant(either[0], causal=True, output=output), either[1]
     whole = model.transform(X)
     assert_array_equal(model.transform(X[:301]), whole[:301])
-    assert_allclose(model.sources(X[:301]), model.sources(X)[:301])
     state, pieces = None, []
     for batch in np.split(X, [1, 2, 150, 433]):
         piece, state = model.filter(batch, state)

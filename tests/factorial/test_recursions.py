@@ -5,12 +5,11 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, stats
+from scipy import stats
 
 from sklearn_rational.factorial import filtering, smoothing
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.emissions import sources
 from sklearn_rational.factorial.emissions.regression import WeightPosterior, regress
 from sklearn_rational.factorial.inference import recursions
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
@@ -124,31 +123,6 @@ def test_nine_chains_stay_close_to_exact_inference(monkeypatch):
     assert (
         np.abs(probabilities - smoothing.additive_probabilities(series, parameters)).mean() < 0.02
     )
-
-
-def test_integrating_sources_out_gives_the_gaussian_density():
-    series, (weights, _, noise, *_) = problem(3, 4, 6)
-    values, variances = series.values, np.random.default_rng(0).gamma(1, size=(3, 6)).round()
-    values[1, 2:4] = np.nan
-    log_density, own, pull = sources.integrate(values, weights, noise.variance, variances)
-    for t, seen in enumerate(~np.isnan(values.T)):
-        W, y = weights[:, seen], values[seen, t]
-        covariance = np.diag(noise.variance[seen]) + W.T * variances[:, t] @ W
-        assert log_density[t] == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(y))
-        assert_allclose(pull[:, t], W @ np.linalg.solve(covariance, y))
-        assert_allclose(own[:, t], np.diag(W @ np.linalg.solve(covariance, W.T)))
-
-
-def test_one_laplace_source_matches_numerical_integration():
-    series, parameters = problem(1, 2, 40, shape=1.0, spread=0.5)
-    x, centred = np.linspace(-15, 15, 3001), series.values.T - parameters.baseline
-    errors = centred[:, None] - x[:, None] * parameters.weights[0]
-    given_x = stats.norm.pdf(errors, 0, np.sqrt(parameters.noise.variance)).prod(axis=2)
-    on = integrate.trapezoid(given_x * stats.laplace.pdf(x), x)
-    expected, log_likelihood = dense_filter(np.column_stack([given_x[:, 1500], on]), parameters)
-    filtered = filtering.run_filter(series, parameters)
-    assert filtered.log_likelihood == pytest.approx(log_likelihood, abs=0.01 * 40)
-    assert_allclose(filtered.probabilities, expected, atol=0.02)
 
 
 def test_regression_builds_the_normal_equations():

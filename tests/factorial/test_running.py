@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_rational import InfiniteFactorialHMM
-from sklearn_rational.factorial import runs
+from sklearn_rational.factorial.inference import sampling
 from sklearn_rational.factorial.search import additive as search
 from sklearn_rational.factorial.tasks import Tasks
 
@@ -50,10 +50,10 @@ def test_verbose_shows_progress(planted, verbose, capsys):
 
 
 def test_an_interrupted_fit_keeps_the_earlier_one(planted, fitted, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(runs, "sweep", interrupt)
+    monkeypatch.setattr(sampling, "sweep", interrupt)
     model = copy.copy(fitted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(planted[0][:, :2] * 9)

@@ -10,12 +10,17 @@ import pytest
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.additive import Additive
 from sklearn_rational.factorial.emissions.ica import ICA
+from sklearn_rational.factorial.emissions.sources import SourceModel
 from sklearn_rational.factorial.inference import slice_sampler
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.series import SPIKE_SCALE, Priors, Series, log_cauchy, unwatched
 
 N_STEPS, H_5 = 5, 137 / 60
 WEIGHT_VARIANCE = 0.5
+
+
+def variance(model):
+    return model.noise_variance if isinstance(model, ICA) else model.noise.variance
 
 
 def deviations(n_sweeps, given, shape=None, robust=False, positive=False):
@@ -29,7 +34,11 @@ def deviations(n_sweeps, given, shape=None, robust=False, positive=False):
     noise = Noise(np.ones(1), np.full(1, 0.5 * loaded), 1 if loaded else GAUSSIAN)
     blank = Series(np.zeros((1, N_STEPS)), starts, spike_rate, np.zeros(N_STEPS))
     parts = blank, np.zeros((0, N_STEPS), bool), np.zeros((0, 1)), np.zeros(1), noise
-    model = Additive(*parts) if shape is None else ICA(*parts, shape)
+    model = (
+        Additive(*parts)
+        if shape is None
+        else ICA(*parts[:2], SourceModel(*parts[2:4], np.ones(1), None, None, shape, spike_rate))
+    )
     hyper, rows = given.typical(0, N_STEPS), []
     mean_alpha = given.alpha or 1 / 4
     for _ in range(n_sweeps):
@@ -37,21 +46,21 @@ def deviations(n_sweeps, given, shape=None, robust=False, positive=False):
             load = model.weights.T @ model.states
         else:
             load = model.weights.T @ rng.normal(scale=np.sqrt(model.variances))
-        scale = np.sqrt(model.noise.variance + noise.load_noise * load**2)
+        scale = np.sqrt(variance(model) + noise.load_noise * load**2)
         values = model.baseline + load + scale * rng.standard_t(noise.dof, N_STEPS)
         spikes = SPIKE_SCALE * rng.standard_cauchy(N_STEPS)
         values = np.where(rng.random(N_STEPS) < spike_rate, spikes, values)
         values[0, 2] = np.nan
         model.series = Series(values, starts, spike_rate, log_cauchy(values))
-        model.odds = model.series.spike_odds
-        hyper, _ = slice_sampler.sweep(model, hyper, priors, rng, unwatched)
+        model.odds = model.spike_odds = model.series.spike_odds
+        hyper = slice_sampler.sweep(model, hyper, priors, rng, unwatched).hyper
 
         row = {
             "chains": len(model.weights) - mean_alpha * H_5,
             "on at first": model.states[:, 0].sum() - mean_alpha,
             "weights": (model.weights**2 - WEIGHT_VARIANCE).sum(),
             "baseline": model.baseline[0] ** 2 - WEIGHT_VARIANCE,
-            "precision": 1 / model.noise.variance[0] - 1,
+            "precision": 1 / variance(model)[0] - 1,
             "stays": model.states[:, 0] @ (model.states[:, 1] - hyper[1] / sum(hyper[1:])),
         }
         if given.alpha is None:

@@ -6,41 +6,49 @@ import numpy as np
 from scipy.special import expit
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.factorial.chains import Chains
+from sklearn_rational.factorial import prior
+from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.emissions.regression import regress
-from sklearn_rational.factorial.emissions.sources import MEAN_VARIANCE, draw_variances, integrate
+from sklearn_rational.factorial.emissions.sources import (
+    MEAN_VARIANCE,
+    SourceModel,
+    draw_variances,
+    integrate,
+    log_spike_odds,
+    weigh_candidates,
+)
+from sklearn_rational.factorial.inference.propagation import smooth_sources
 from sklearn_rational.factorial.inference.recursions import chain_path
-from sklearn_rational.factorial.noise import Noise
-from sklearn_rational.factorial.series import Priors, Series
+from sklearn_rational.factorial.series import Priors, Series, Tick, unwatched
 
-N_CANDIDATES = 6
+N_CANDIDATES = 4
 
 
-class ICA(Chains):
+class ICA(ChainState):
     """Chains that gate sources. The state holds each source's variance, not its amplitude."""
 
-    source_shape: float
+    def __init__(self, series: Series, states: BoolArray, model: SourceModel) -> None:
+        super().__init__(series, states, model.weights, model.baseline)
+        self.noise_variance, self.variances = model.noise_variance, MEAN_VARIANCE * states
+        self.source_shape, self.spike_rate = model.source_shape, model.spike_rate
+        self.spike_odds = log_spike_odds(series.values, model.spike_rate)
 
-    def __init__(
-        self,
-        series: Series,
-        states: BoolArray,
-        weights: FloatArray,
-        baseline: FloatArray,
-        noise: Noise,
-        source_shape: float,
-    ) -> None:
-        super().__init__(series, states, weights, baseline, noise)
-        self.variances, self.source_shape = MEAN_VARIANCE * states, source_shape
+    @classmethod
+    def decoded(cls, series: Series, model: SourceModel, tick: Tick = unwatched) -> Self:
+        """The state in which each chain is on where that is the more probable."""
+        return cls(series, smooth_sources(series, model, 1, tick).on > 0.5, model)
 
-    def copy(self) -> Self:
-        twin = super().copy()
-        twin.variances = self.variances.copy()
-        return twin
+    def model(self, given: prior.FixedHyperparameters) -> SourceModel:
+        """The parameters, with each chain's rates at their posterior means."""
+        counts = self.counts()
+        _, gamma, delta = given.typical(*self.states.shape)
+        rates = prior.on_probability(counts), prior.stay_probability(counts, gamma, delta)
+        fixed = self.source_shape, self.spike_rate
+        return SourceModel(self.weights, self.baseline, self.noise_variance, *rates, *fixed)
 
     def add_chains(self, weights: FloatArray) -> None:
         super().add_chains(weights)
-        self.variances = np.vstack([self.variances, np.zeros((len(weights), len(self.odds)))])
+        self.variances = np.pad(self.variances, ((0, len(weights)), (0, 0)))
 
     def keep_chains(self, kept: BoolArray | IntArray) -> None:
         super().keep_chains(kept)
@@ -59,35 +67,33 @@ class ICA(Chains):
         Each step has a few candidate variances, the current one among them, and "on" is scored by
         their average. That is a Gibbs step on an extended space, and so exact for any shape.
         """
-        others = self.variances.copy()
-        others[m] = 0
-        log_off, own, pull = integrate(self.centred, self.weights, self.noise.variance, others)
-        candidates = draw_variances(self.source_shape, (N_CANDIDATES, len(log_off)), rng)
-        candidates[0] = np.where(self.states[m], self.variances[m], candidates[0])
-        widening = 1 + candidates * np.abs(own[m])
-        log_on = log_off + (candidates * pull[m] ** 2 / widening - np.log(widening)) / 2
-        top = np.maximum(log_on.max(axis=0), self.odds)
-        running = np.cumsum(np.exp(log_on - top) + np.exp(self.odds - top), axis=0)
-        log_odds = top + np.log(running[-1] / N_CANDIDATES) - np.logaddexp(log_off, self.odds)
-        path = chain_path(log_odds, matrices, self.series.starts, rng)
-        chosen = (running < rng.random(len(path)) * running[-1]).sum(axis=0)
-        return path * candidates[chosen, np.arange(len(path))]
+        n_steps = len(self.spike_odds)
+        candidates = self.draw_candidates((N_CANDIDATES, n_steps), rng)
+        np.copyto(candidates[0], self.variances[m], where=self.states[m])
+        odds, chosen = weigh_candidates(
+            self.centred, self.weights, self.noise_variance, self.variances, m, candidates,
+            self.spike_odds, rng.random(n_steps),
+        )  # fmt: skip
+        return chosen * chain_path(odds, matrices, self.series.starts, rng)
+
+    def draw_candidates(self, size: tuple[int, int], rng: np.random.Generator) -> FloatArray:
+        return draw_variances(self.source_shape, size, rng)
 
     def mean_amplitudes(self) -> FloatArray:
         """E[states ⊙ amplitudes | the variances], as (chains, steps)."""
-        fit, _, pull = integrate(self.centred, self.weights, self.noise.variance, self.variances)
-        return self.variances * pull * expit(fit - self.odds)
+        fit, pull = integrate(self.centred, self.weights, self.noise_variance, self.variances)
+        return self.variances * pull * expit(fit - self.spike_odds)
 
     def draw_parameters(self, priors: Priors, rng: np.random.Generator) -> float:
         """Draw the spikes and amplitudes, and given them the weights, baseline and noise."""
-        centred, variance = self.centred, self.noise.variance
+        centred, variance = self.centred, self.noise_variance
         fit = integrate(centred, self.weights, variance, self.variances)[0]
-        ordinary = (rng.random(len(fit)) < expit(fit - self.odds)).astype(float)
+        ordinary = (rng.random(len(fit)) < expit(fit - self.spike_odds)).astype(float)
         # A draw from the prior, moved by the posterior mean of what it leaves unexplained.
         amplitudes = np.sqrt(self.variances) * rng.normal(size=self.variances.shape)
         centred -= self.weights.T @ amplitudes
         centred -= np.sqrt(variance)[:, None] * rng.normal(size=centred.shape)
-        amplitudes += self.variances * integrate(centred, self.weights, variance, self.variances)[2]
+        amplitudes += self.variances * integrate(centred, self.weights, variance, self.variances)[1]
 
         values, seen = self.series.values, ~np.isnan(centred)
         design, least = np.vstack([amplitudes, np.ones(len(fit))]), priors.least(len(amplitudes))
@@ -99,5 +105,7 @@ class ICA(Chains):
         squares = np.where(seen, values - drawn.T @ design, 0) ** 2
         shape = priors.noise_shape + seen @ ordinary / 2
         scale = priors.noise_scale + squares @ ordinary / 2
-        self.noise = self.noise._replace(variance=scale / rng.gamma(shape))
-        return float(np.logaddexp(fit, self.odds).sum()) + self.series.log_no_spikes
+        self.noise_variance = scale / rng.gamma(shape)
+        return float(np.logaddexp(fit, self.spike_odds).sum()) + len(fit) * np.log1p(
+            -self.spike_rate
+        )

@@ -8,15 +8,52 @@ a time by a rank-one update.
 """
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammainc
+from scipy.special import gammainc, gammaln
 
-from sklearn_rational._compile import kernel, subroutine
-from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational._compile import inlined, kernel
+from sklearn_rational._storage import record
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 
 MEAN_VARIANCE = 2.0
 CHUNK_WORK = 20_000_000
+SPIKE_SCALE = 4.0  # in standard units
+
+
+@record("factorial_sources")
+class SourceModel(NamedTuple):
+    """A fitted ICA model, in standard units."""
+
+    weights: FloatArray  # (chains, channels)
+    baseline: FloatArray  # (channels,)
+    noise_variance: FloatArray  # (channels,)
+    on_rate: FloatArray  # (chains,)
+    stay_rate: FloatArray  # (chains,)
+    source_shape: float
+    spike_rate: float  # the prior probability that a step is a spike
+
+    def select(self, chains: BoolArray | IntArray) -> "SourceModel":
+        return self._replace(
+            weights=self.weights[chains],
+            on_rate=self.on_rate[chains],
+            stay_rate=self.stay_rate[chains],
+        )
+
+
+def log_spike_odds(values: FloatArray, spike_rate: float) -> FloatArray:
+    """log P(spike) p(step | spike) / P(no spike), a spike being multivariate Cauchy."""
+    if not spike_rate:
+        return np.full(values.shape[1], -np.inf)
+    n_seen, squares = len(values) - np.isnan(values).sum(axis=0), np.zeros(values.shape[1])
+    for channel in values:  # in this order, rounding does not depend on the batch
+        squares += np.fmax(channel**2, 0)  # fmax turns NaN into 0
+    halves = (1 + np.arange(len(values) + 1)) / 2
+    log_peak = gammaln(halves) - halves * np.log(np.pi) - (2 * halves - 1) * np.log(SPIKE_SCALE)
+    log_density = log_peak[n_seen] - halves[n_seen] * np.log1p(squares / SPIKE_SCALE**2)
+    return log_density + np.log(spike_rate / (1 - spike_rate))
 
 
 def draw_variances(shape: float, size: tuple[int, ...], rng: np.random.Generator) -> FloatArray:
@@ -30,21 +67,63 @@ def variance_grid(shape: float) -> FloatArray:
     return np.array([MEAN_VARIANCE * np.diff(gammainc(shape + 1, edges)) / mass, mass])
 
 
+def step_ranges(weights: FloatArray, n_steps: int) -> Iterator[tuple[int, int]]:
+    """Ranges of steps that a kernel finishes in a fraction of a second."""
+    size = max(1, CHUNK_WORK // (100 + len(weights) ** 3 + weights.size))
+    return ((start, min(start + size, n_steps)) for start in range(0, n_steps, size))
+
+
 def integrate(
     centred: FloatArray, weights: FloatArray, noise_variance: FloatArray, variances: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """At each step: the log density, and each chain's ``pull``."""
+    return _integrated(centred, weights, noise_variance, variances, -1)[:2]
+
+
+def weigh_candidates(
+    centred: FloatArray,
+    weights: FloatArray,
+    noise_variance: FloatArray,
+    variances: FloatArray,
+    m: int,
+    candidates: FloatArray,
+    spike_odds: FloatArray,
+    uniforms: FloatArray,
+) -> tuple[FloatArray, FloatArray]:
+    """At each step: the log odds for chain m being on, and a draw among its candidates."""
+    log_off, pulls, own = _integrated(centred, weights, noise_variance, variances, m)
+    narrowed = candidates / (1 + candidates * own)
+    log_on = narrowed * (pulls[m] ** 2 / 2)
+    spike = spike_odds - log_off
+    top = np.maximum(log_on.max(axis=0), spike)
+    log_on -= top
+    running = np.exp(np.maximum(log_on, -700, out=log_on), out=log_on)
+    running *= np.sqrt(narrowed / candidates)
+    running += np.exp(spike - top)
+    for c in range(1, len(running)):  # much faster than cumsum across rows
+        running[c] += running[c - 1]
+    chosen = (running[:-1] < uniforms * running[-1]).sum(axis=0)
+    log_odds = top + np.log(running[-1] / len(running)) - np.logaddexp(0, spike)
+    return log_odds, candidates[chosen, np.arange(len(chosen))]
+
+
+def _integrated(
+    centred: FloatArray,
+    weights: FloatArray,
+    noise_variance: FloatArray,
+    variances: FloatArray,
+    skipped: int,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """At each step: the log density, and for each chain the diagonal of ``gram`` and ``pull``."""
+    """With one chain held off: the log density, ``pull``, and that chain's entry of ``gram``."""
     n_chains, n_steps = variances.shape
-    log_density, own, pulls = np.empty(n_steps), np.empty_like(variances), np.empty_like(variances)
-    size = max(1, CHUNK_WORK // (1 + n_chains**3 + n_chains * len(centred)))
-    for start in range(0, n_steps, size):
+    (log_density, own), pulls = np.empty((2, n_steps)), np.empty_like(variances)
+    for start, stop in step_ranges(weights, n_steps):
         _integrate(
-            centred, weights, noise_variance, variances, start, min(start + size, n_steps),
-            np.zeros(len(centred), bool), np.zeros((n_chains, n_chains)),
-            np.empty((n_chains, n_chains)), np.empty(n_chains), np.empty(n_chains),
-            log_density, own, pulls,
+            centred, weights, noise_variance, variances, skipped, start, stop,
+            np.zeros(len(centred), bool), *np.zeros((2, n_chains, n_chains)),
+            *np.empty((2, n_chains)), log_density, pulls, own,
         )  # fmt: skip
-    return log_density, own, pulls
+    return log_density, pulls, own
 
 
 @kernel
@@ -53,6 +132,7 @@ def _integrate(
     weights: FloatArray,
     noise_variance: FloatArray,
     variances: FloatArray,
+    skipped: int,
     start: int,
     stop: int,
     seen: BoolArray,
@@ -61,8 +141,8 @@ def _integrate(
     pull: FloatArray,
     column: FloatArray,
     log_density: FloatArray,
-    own: FloatArray,
     pulls: FloatArray,
+    own: FloatArray,
 ) -> None:
     log_peak = 0.0
     for t in range(start, stop):
@@ -73,14 +153,15 @@ def _integrate(
             for j in range(len(pull)):
                 gram[m, j] = bare_gram[m, j]
         for m in range(len(pull)):
-            if variances[m, t] > 0:
+            if variances[m, t] > 0 and m != skipped:
                 fit += absorb(m, variances[m, t], gram, pull, column)
         log_density[t] = fit
+        own[t] = abs(gram[skipped, skipped]) if skipped >= 0 else 0.0
         for m in range(len(pull)):
-            own[m, t], pulls[m, t] = gram[m, m], pull[m]
+            pulls[m, t] = pull[m]
 
 
-@subroutine
+@inlined
 def observe(
     centred: FloatArray,
     t: int,
@@ -118,11 +199,11 @@ def observe(
     return log_peak, log_peak - misfit / 2
 
 
-@subroutine
+@inlined
 def absorb(
     m: int, variance: float, gram: FloatArray, pull: FloatArray, column: FloatArray
 ) -> float:
-    """Switch source m on with this variance; return the change in the log density."""
+    """Add ``variance`` to that of source m; return the change in the log density."""
     widening, own_pull = 1 + variance * abs(gram[m, m]), pull[m]
     for j in range(len(pull)):
         column[j] = gram[m, j]
@@ -132,39 +213,3 @@ def absorb(
         for i in range(len(pull)):
             gram[j, i] -= share * column[i]
     return (variance * own_pull * own_pull / widening - math.log(widening)) / 2
-
-
-@subroutine
-def log_gain(state: BoolArray, bare: FloatArray, work: FloatArray, grid: FloatArray) -> float:
-    """About log p(step | these sources on) - log p(step | none on), the variances integrated out.
-
-    The density under Gaussian sources is corrected for the true tails of each source in turn,
-    which is exact for one source or for orthogonal ones. Sources that overlap share their
-    corrections, lest one loud step count several times. ``bare`` holds ``gram`` over ``pull``.
-    """
-    n_chains = len(state)
-    for m in range(n_chains + 1):
-        for j in range(n_chains):
-            work[m, j] = bare[m, j]
-    pull, gain = work[n_chains], 0.0
-    for m in range(n_chains):
-        if state[m]:
-            gain += absorb(m, MEAN_VARIANCE, work, pull, work[n_chains + 1])
-    for m in range(n_chains):
-        if state[m]:
-            left = 1 - MEAN_VARIANCE * work[m, m]  # undoes this source's own update
-            left = left if left > 1e-14 else 1e-14
-            own, square = abs(work[m, m]) / left, (pull[m] / left) ** 2
-            top = square / (1 / grid[0, -1] + own) / 2
-            total = 0.0
-            for j in range(grid.shape[1]):
-                exponent = square / (1 / grid[0, j] + own) / 2 - top
-                total += grid[1, j] * math.exp(exponent) / math.sqrt(1 + grid[0, j] * own)
-            gaussian = square / (1 / MEAN_VARIANCE + own) / 2
-            overlap = 0.0
-            for j in range(n_chains):
-                if state[j] and j != m:
-                    overlap += work[m, j] ** 2 / (abs(work[m, m] * work[j, j]) + 1e-300)
-            tails = top - gaussian + math.log(total * math.sqrt(1 + MEAN_VARIANCE * own))
-            gain += tails / (1 + overlap)
-    return gain

@@ -5,13 +5,25 @@ sweep, and they are finitely many. The slice is uniform below a*, the smallest o
 chain, so its density 1/a* enters whenever a chain turns empty or active.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial import prior
-from sklearn_rational.factorial.chains import Chains
+from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.inference.recursions import transition_matrices
 from sklearn_rational.factorial.series import Priors, Tick
+
+
+class Sweep(NamedTuple):
+    """What a sweep drew besides the state."""
+
+    hyper: prior.Hyperparameters
+    on_rate: FloatArray  # (chains,)
+    stay_rate: FloatArray  # (chains,)
+    survived: BoolArray  # for each chain before the sweep; the new ones come after these
+    log_likelihood: float
 
 
 def slice_density(on_rate: FloatArray, active: BoolArray) -> float:
@@ -32,14 +44,15 @@ def empty_on_rates(
 
 
 def sweep(
-    model: Chains,
+    state: ChainState,
     hyper: prior.Hyperparameters,
     priors: Priors,
     rng: np.random.Generator,
     tick: Tick,
-) -> tuple[prior.Hyperparameters, float]:
-    """Update ``model``, which holds only active chains; return the hyperparameters and its fit."""
-    counts, n_steps = model.counts(), len(model.odds)
+    hold_count: bool = False,
+) -> Sweep:
+    """Update ``state``, which holds only active chains, given their number if ``hold_count``."""
+    counts, (n_before, n_steps) = state.counts(), state.states.shape
     alpha, gamma, delta = hyper = prior.draw_hyperparameters(
         counts, n_steps, hyper, priors.given, rng
     )
@@ -47,20 +60,22 @@ def sweep(
     stay_rate = rng.beta(gamma + counts.on_on, delta + counts.on_off)
 
     level = (1 - rng.random()) * on_rate.min(initial=1.0)
-    empty = empty_on_rates(alpha, level, n_steps, rng)
-    model.add_chains(priors.draw_weights(len(empty), rng))
-    active = np.arange(len(model.weights)) < len(on_rate)
+    empty = np.empty(0) if hold_count else empty_on_rates(alpha, level, n_steps, rng)
+    state.add_chains(priors.draw_weights(len(empty), rng))
+    active = np.arange(len(state.weights)) < n_before
     on_rate = np.append(on_rate, empty)
     stay_rate = np.append(stay_rate, rng.beta(gamma, delta, len(empty)))
 
     for m in rng.permutation(len(active)):  # the order must not depend on which chains are active
         tick()
-        path = model.propose_chain(m, transition_matrices(on_rate[[m]], stay_rate[[m]]), rng)
+        path = state.propose_chain(m, transition_matrices(on_rate[[m]], stay_rate[[m]]), rng)
         # The proposal is exact but for the slice's density, which a Metropolis step puts right.
         proposed = active.copy()
         proposed[m] = path.any()
-        if rng.random() * slice_density(on_rate, active) < slice_density(on_rate, proposed):
-            model.set_chain(m, path)
+        is_taken = rng.random() * slice_density(on_rate, active) < slice_density(on_rate, proposed)
+        if is_taken and (proposed[m] or not hold_count):
+            state.set_chain(m, path)
             active = proposed
-    model.keep_chains(active)
-    return hyper, model.draw_parameters(priors, rng)
+    state.keep_chains(active)
+    log_likelihood = state.draw_parameters(priors, rng)
+    return Sweep(hyper, on_rate[active], stay_rate[active], active[:n_before], log_likelihood)

@@ -1,141 +1,282 @@
 """A search for the sources of the ICA model.
 
-Births and deaths alternate with stochastic EM. A move is kept if it raises the filter's log
-likelihood, in which chains and amplitudes are integrated out, less a BIC penalty for each chain.
+Births and deaths alternate with stochastic EM. A move is kept if it raises the score: the filter's
+log likelihood, in which chains and amplitudes are integrated out, less a BIC penalty for each
+chain. A long series is searched on stretches of it, to which those explained worst are added until
+they bring no further source.
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.ica import ICA
-from sklearn_rational.factorial.emissions.sources import MEAN_VARIANCE
-from sklearn_rational.factorial.filtering import run_filter
+from sklearn_rational.factorial.emissions.sources import MEAN_VARIANCE, SourceModel
+from sklearn_rational.factorial.inference.propagation import filter_sources
 from sklearn_rational.factorial.inference.recursions import transition_matrices
-from sklearn_rational.factorial.series import Priors, Tick
+from sklearn_rational.factorial.inference.sampling import TRACES, run_sampler
+from sklearn_rational.factorial.series import Priors, Series, Tick
+from sklearn_rational.factorial.tasks import Tasks
 
-SHAPES = (1.0, 0.5, 0.25)  # what "auto" chooses from; the search starts with the last
+SHAPES = (0.25, 0.5, 1.0)  # what "auto" chooses from, in this order
+SHAPE_MARGIN = 0.04  # nats an on-step; heavier tails bridge the gaps between a speaker's words
+LEAST_ROBUST_NOISE = 0.1  # in standard units; with less, EM stalls and chains patch its errors
+LEAST_ON_STEPS = 20  # a rarer chain is charged as much
+SCALE_PRIOR_STEPS = 5  # the weight of a source's present scale against its draws
+MAX_ROUNDS = 30
+STAGE_SWEEPS = 10  # of EM, between two looks at the score
+TRIAL_STAGES, FINAL_STAGES = 3, 3
 N_BIRTHS = 4  # that must fail in a row
-WINDOW = 16
+N_MERGES = 2
+WINDOW = 16  # steps, from which a birth takes its direction
+SPIKE_QUANTILE = 0.98  # louder steps are scaled down to it, or spikes would draw every birth
+SAME_DIRECTION = 0.8  # the cosine above which a dying source leaves its activity to another
+STRETCH, FIRST_STRETCHES, ADDED_STRETCHES = 250, 8, 4
+N_QUANTILES = 4096
 
 
-class ICASearch:
-    """Holds the best model so far, and its score."""
+class FoundSources(NamedTuple):
+    model: SourceModel
+    score: float
+    finished: bool = True  # within MAX_ROUNDS
 
-    def __init__(self, model: ICA, priors: Priors, rng: np.random.Generator, tick: Tick) -> None:
-        self.model, self.priors, self.rng, self.tick = model, priors, rng, tick
-        self.score = self.refit(model, 3)
 
-    def run(self, n_rounds: int) -> bool:
-        """Search until no move helps; return whether that happened within ``n_rounds``."""
-        for _ in range(n_rounds):
-            n_before = len(self.model.weights)
-            while any(map(self.attempt, self.births())):
+def no_sources(priors: Priors, spike_rate: float) -> SourceModel:
+    baseline, none = np.maximum(0, priors.least_baseline), np.empty(0)
+    weights, shape = np.empty((0, len(baseline))), priors.source_shape or SHAPES[0]
+    return SourceModel(weights, baseline, np.ones(len(baseline)), none, none, shape, spike_rate)
+
+
+def fit_sources(
+    series: Series,
+    priors: Priors,
+    spike_rate: float,
+    n_chains: int | None,
+    from_prior: bool,
+    n_sweeps: int,
+    tasks: Tasks,
+) -> tuple[list[FoundSources], list[FloatArray]]:
+    """What each search found, or each run from the prior, and the traces of the sampler's runs."""
+    found = [FoundSources(no_sources(priors, spike_rate), 0.0)] * tasks.n_runs
+    if not len(series.values):  # no channel varies
+        return found, [np.zeros((len(TRACES), n_sweeps))] * tasks.n_runs
+    if not from_prior:
+        found = tasks.run(
+            "Searching", partial(search_sources, series, priors, spike_rate, n_chains)
+        )
+    start = ICA.decoded(series, max(found, key=lambda one: one.score).model)
+    task = partial(run_sampler, start, priors, n_sweeps, from_prior=from_prior, n_chains=n_chains)
+    runs = tasks.run("Sampling", task)
+    if from_prior:
+        ends = (in_order(run.state) for run in runs)
+        found = [FoundSources(end.model(priors.given), score_sources(end, priors)) for end in ends]
+    return found, [run.traces for run in runs]
+
+
+def search_sources(
+    series: Series,
+    priors: Priors,
+    spike_rate: float,
+    n_chains: int | None,
+    rng: np.random.Generator,
+    tick: Tick,
+) -> FoundSources:
+    """One search from no chains, for ``n_chains`` of them if that is given."""
+    model, stretch = no_sources(priors, spike_rate), np.arange(len(series.starts)) // STRETCH
+    chosen, wanted = np.zeros(stretch[-1] + 1, bool), FIRST_STRETCHES
+    while True:
+        unexplained = np.bincount(stretch, _unexplained(series, model, tick))
+        ranked = np.argsort(np.where(chosen, np.inf, -unexplained), kind="stable")
+        if not chosen.any():  # from the loudest to the quietest, which shows the noise
+            ranked = ranked[np.linspace(0, len(ranked) - 1, wanted).astype(int)]
+        chosen[ranked[:wanted]], wanted, n_before = True, ADDED_STRETCHES, len(model.weights)
+        pilot = series.take(np.flatnonzero(chosen[stretch]))
+        search = SourceSearch(pilot, model, priors, n_chains, rng, tick)
+        finished = search.run()
+        model = search.state.model(priors.given)
+        if chosen.all() or (len(model.weights) <= n_before and chosen.sum() > FIRST_STRETCHES):
+            break
+    if not chosen.all():
+        search = SourceSearch(series, model, priors, n_chains, rng, tick)
+    search.polish(FINAL_STAGES if chosen.all() else 1)
+    return FoundSources(in_order(search.state).model(priors.given), search.score, finished)
+
+
+def score_sources(state: ICA, priors: Priors) -> float:
+    """The log likelihood, less half the log of its evidence for each parameter of a chain."""
+    log_likelihood = filter_sources(state.series, state.model(priors.given)).evidence.sum()
+    n_parameters, n_on = state.weights.shape[1] + 2, state.states.sum(axis=1)
+    return float(log_likelihood - n_parameters * np.log(LEAST_ON_STEPS + n_on).sum() / 2)
+
+
+def in_order(state: ICA) -> ICA:
+    """A copy with the loudest source first, and each one's arbitrary sign fixed."""
+    state = state.copy()
+    state.weights *= np.where(state.weights.sum(axis=1) < 0, -1, 1)[:, None]
+    power = state.states.sum(axis=1) * (state.weights**2).sum(axis=1)
+    state.keep_chains(np.argsort(-power, kind="stable"))
+    return state
+
+
+def _unexplained(series: Series, model: SourceModel, tick: Tick) -> FloatArray:
+    """Each step's squared residual in units of the noise, on a log scale that tames spikes."""
+    signal = model.weights.T @ filter_sources(series, model, tick=tick).sources
+    squares = (series.values - model.baseline[:, None] - signal) ** 2
+    return np.log1p(np.nansum(squares / model.noise_variance[:, None], axis=0))
+
+
+@cache
+def _quantiles(shape: float) -> FloatArray:
+    shares = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
+    return gammaincinv(shape, shares) * MEAN_VARIANCE / shape + 1e-30
+
+
+class _Tabulated(ICA):
+    """Looks its candidates up, since gamma draws would take half of a search's time."""
+
+    def draw_candidates(self, size: tuple[int, int], rng: np.random.Generator) -> FloatArray:
+        return _quantiles(self.source_shape).take(rng.integers(N_QUANTILES, size=size))
+
+
+class SourceSearch:
+    """Holds the best state so far, and its score."""
+
+    def __init__(
+        self,
+        series: Series,
+        start: SourceModel,
+        priors: Priors,
+        n_chains: int | None,
+        rng: np.random.Generator,
+        tick: Tick,
+    ) -> None:
+        self.priors, self.n_wanted, self.rng, self.tick = priors, n_chains, rng, tick
+        self.state: ICA = _Tabulated.decoded(series, start, tick)
+        self.polish(1)
+
+    @property
+    def n_chains(self) -> int:
+        return len(self.state.weights)
+
+    def run(self) -> bool:
+        """Search until no move helps; return whether that happened within ``MAX_ROUNDS``."""
+        for _ in range(MAX_ROUNDS):
+            n_before = self.n_chains
+            while self.n_chains != self.n_wanted and any(map(self.attempt, self.births())):
                 pass
-            self.score = self.refit(self.model, 20)
-            n_grown = len(self.model.weights)
-            while any(map(self.attempt, self.deaths())):
+            if self.n_chains > n_before:
+                self.polish(TRIAL_STAGES)
+            n_grown = self.n_chains
+            while not self.n_wanted and any(map(self.attempt, self.deaths())):
                 pass
-            if len(self.model.weights) in (n_before, n_grown):
-                if self.priors.source_shape is None and len(self.model.weights):
+            if self.n_chains == self.n_wanted or (
+                not self.n_wanted and self.n_chains in (n_before, n_grown)
+            ):
+                if self.priors.source_shape is None and self.n_chains:
                     self.choose_shape()
-                self.score = self.refit(self.model, 30)
                 return True
         return False
 
-    def attempt(self, model: ICA) -> bool:
-        grows = len(model.weights) > len(self.model.weights)
-        score = self.refit(model, 15)
-        grew = len(model.weights) > len(self.model.weights)
-        if score <= self.score:
-            return False
-        self.model, self.score = model, score
-        return grew or not grows
+    def polish(self, n_stages: int) -> None:
+        self.run_em(self.state, n_stages * STAGE_SWEEPS)
+        self.score = score_sources(self.state, self.priors)
 
-    def refit(self, model: ICA, n_sweeps: int) -> float:
-        """Run stochastic EM, keep the average of its later weights, and return the score."""
-        draws: list[FloatArray] = []
-        for sweep in range(n_sweeps):
+    def attempt(self, state: ICA, margin: float = 0.0) -> bool:
+        """Refit a changed state, and take it if it is better; return whether the change held."""
+        n_proposed, wanted = len(state.weights), self.score + margin
+        if self.n_wanted and n_proposed > self.n_chains:
+            wanted = -np.inf
+        score = -np.inf
+        for n_left in reversed(range(TRIAL_STAGES)):
+            self.run_em(state, STAGE_SWEEPS)
+            before, score = score, score_sources(state, self.priors)
+            if len(state.weights) < n_proposed or (
+                n_left and score + n_left * (score - before) < wanted
+            ):
+                break
+        if score <= wanted:
+            return False
+        held = len(state.weights) > self.n_chains or n_proposed <= self.n_chains
+        self.state, self.score = state, score
+        return held
+
+    def run_em(self, state: ICA, n_sweeps: int) -> None:
+        """Run stochastic EM, and keep the average of its later parameters."""
+        draws = []
+        for _ in range(n_sweeps):
             self.tick()
-            counts = model.counts()
+            counts = state.counts()
             on_rate = (counts.off_on + 1) / (counts.off_on + counts.off_off + 2)
             stay_rate = prior.stay_probability(counts, *self.priors.given.typical(1, 1)[1:])
             for m in self.rng.permutation(len(on_rate)):
                 matrices = transition_matrices(on_rate[[m]], stay_rate[[m]])
-                model.set_chain(m, model.propose_chain(m, matrices, self.rng))
-            model.draw_parameters(self.priors, self.rng)
+                path = state.propose_chain(m, matrices, self.rng)
+                if path.any() or not self.n_wanted:
+                    state.set_chain(m, path)
+            state.draw_parameters(self.priors, self.rng)
+            if state.spike_rate:
+                state.noise_variance = np.maximum(state.noise_variance, LEAST_ROBUST_NOISE**2)
             # Moving scale from the variances into the weights keeps the fit and speeds up EM.
-            n_on = model.states.sum(axis=1, keepdims=True)
-            excess = (model.variances.sum(axis=1, keepdims=True) / MEAN_VARIANCE + 5) / (n_on + 5)
-            model.variances /= excess
-            model.weights = model.weights * np.sqrt(excess)
-            if 3 * sweep >= 2 * n_sweeps:
-                draws.append(np.vstack([model.weights, model.baseline, model.noise.variance]))
-        mean = np.mean(draws, axis=0)
-        model.weights, model.baseline = mean[:-2], mean[-2]
-        model.noise = model.noise._replace(variance=mean[-1])
-        model.keep_chains(np.flatnonzero(model.states.any(axis=1)))
-        return ica_score(model, self.priors)
+            total = state.variances.sum(axis=1) / MEAN_VARIANCE + SCALE_PRIOR_STEPS
+            excess = (total / (state.states.sum(axis=1) + SCALE_PRIOR_STEPS))[:, None]
+            state.variances /= excess
+            state.weights = state.weights * np.sqrt(excess)
+            draws.append(np.vstack([state.weights, state.baseline, state.noise_variance]))
+        mean = np.mean(draws[n_sweeps // 2 :], axis=0)
+        state.weights, state.baseline, state.noise_variance = mean[:-2], mean[-2], mean[-1]
+        state.keep_chains(state.states.any(axis=1))
 
     def births(self) -> Iterator[ICA]:
         """A source along the main direction of a stretch that is explained badly or by many."""
         for attempt in range(N_BIRTHS):
-            model = self.model.copy()
-            spread = np.sqrt(model.noise.variance)[:, None]
-            centred = np.nan_to_num(model.centred) / spread
-            residual = centred - model.weights.T @ model.mean_amplitudes() / spread
+            state = self.state.copy()
+            spread = np.sqrt(state.noise_variance)[:, None]
+            signal = state.centred / spread
             if attempt % 2:
-                signal, need = centred, 0.1 + model.states.sum(axis=0) ** 2
+                need = 0.1 + state.states.sum(axis=0) ** 2
             else:
-                signal, need = residual, (residual**2).sum(axis=0)
-            # Spikes would otherwise draw every birth.
-            cap = np.quantile(energy := (signal**2).sum(axis=0), 0.98) + 1e-9
-            signal = signal * np.sqrt(np.minimum(1, cap / (energy + 1e-100)))
-            need = np.convolve(np.minimum(need, np.quantile(need, 0.98)), np.ones(WINDOW))
+                signal -= state.weights.T @ state.mean_amplitudes() / spread
+                need = np.nansum(signal**2, axis=0)
+            signal = np.nan_to_num(signal)
+            cap = np.quantile(energy := (signal**2).sum(axis=0), SPIKE_QUANTILE) + 1e-9
+            signal *= np.sqrt(np.minimum(1, cap / (energy + 1e-100)))
+            need = np.convolve(np.minimum(need, np.quantile(need, SPIKE_QUANTILE)), np.ones(WINDOW))
             chance = (need / (need.max() + 1e-100)) ** 4 + 1e-100
             stop = 1 + self.rng.choice(len(chance), p=chance / chance.sum())
             steps = slice(max(0, stop - WINDOW), stop)
             directions, sizes, _ = np.linalg.svd(signal[:, steps], full_matrices=False)
             weight = directions[:, 0] * sizes[0] / np.sqrt(MEAN_VARIANCE * WINDOW) * spread[:, 0]
-            model.add_chains(np.abs(weight[None]) if self.priors.positive else weight[None])
-            model.states[-1, steps], model.variances[-1, steps] = True, MEAN_VARIANCE
-            yield model
+            state.add_chains(np.abs(weight[None]) if self.priors.positive else weight[None])
+            state.states[-1, steps], state.variances[-1, steps] = True, MEAN_VARIANCE
+            yield state
 
     def deaths(self) -> Iterator[ICA]:
-        """Remove the chain that is on least, or merge one into the chain most like it."""
-        model = self.model
-        if not len(model.weights):
+        """Remove the chain that adds least, or merge one into the chain most like it."""
+        state = self.state
+        if not self.n_chains:
             return
-        scaled = model.weights / np.sqrt(model.noise.variance)
+        scaled = state.weights / np.sqrt(state.noise_variance)
         sizes = np.linalg.norm(scaled, axis=1) + 1e-100
         cosines = np.abs(scaled @ scaled.T) / np.outer(sizes, sizes) - 2 * np.eye(len(sizes))
-        energy = model.variances.sum(axis=1) * sizes**2
-        weaker = np.where(energy[:, None] <= energy, cosines, -1)
-        likely = [energy.argmin(), *np.argsort(-weaker.max(axis=1), kind="stable")[:2]]
-        for m in dict.fromkeys(likely):
-            trial, heir = model.copy(), cosines[m].argmax()
-            if cosines[m, heir] > 0.8:
-                passed = model.variances[m] * (sizes[m] / sizes[heir]) ** 2
-                trial.set_chain(heir, model.variances[heir] + passed)
+        energy = state.variances.sum(axis=1) * sizes**2
+        likeness = np.where(energy[:, None] <= energy, cosines, -1).max(axis=1)
+        for m in dict.fromkeys([energy.argmin(), *np.argsort(-likeness, kind="stable")[:N_MERGES]]):
+            trial, heir = state.copy(), cosines[m].argmax()
+            if cosines[m, heir] > SAME_DIRECTION:
+                passed = state.variances[m] * (sizes[m] / sizes[heir]) ** 2
+                trial.set_chain(heir, state.variances[heir] + passed)
             trial.keep_chains(np.arange(len(sizes)) != m)
             yield trial
 
     def choose_shape(self) -> None:
         """Move towards Laplace sources for as long as that clearly raises the score."""
-        for shape in sorted(shape for shape in SHAPES if shape > self.model.source_shape):
-            trial = self.model.copy()
+        for shape in (shape for shape in SHAPES if shape > self.state.source_shape):
+            trial = self.state.copy()
             trial.source_shape = shape
-            score = self.refit(trial, 15)
-            # Heavier tails bridge the gaps between words, so a slight gain is not worth it.
-            if score < self.score + 0.04 * trial.states.sum():
+            if not self.attempt(trial, SHAPE_MARGIN * trial.states.sum()):
                 break
-            self.model, self.score = trial, score
-
-
-def ica_score(model: ICA, priors: Priors) -> float:
-    """The log likelihood, less half the log of its evidence for each parameter of a chain."""
-    filtered = run_filter(model.series, model.parameters(priors.given))
-    n_parameters = model.weights.shape[1] + 2
-    return filtered.log_likelihood - n_parameters * np.log(20 + model.states.sum(axis=1)).sum() / 2
