@@ -9,6 +9,7 @@ from sklearn_rational.experiments._classics import (
     shepard_hovland_jenkins,
     smith_minda,
 )
+from sklearn_rational.experiments._comparison import Comparison, fit_participants
 from sklearn_rational.experiments._design import Block, Design
 from sklearn_rational.experiments._fitting import ChoiceFit, CurveFit, fit_choices, fit_curves
 from sklearn_rational.experiments._published import published_results
@@ -18,6 +19,7 @@ from sklearn_rational.experiments._sorting import feature_splits, order_effect
 __all__ = [
     "Block",
     "ChoiceFit",
+    "Comparison",
     "CurveFit",
     "Design",
     "Report",
@@ -26,6 +28,7 @@ __all__ = [
     "feature_splits",
     "fit_choices",
     "fit_curves",
+    "fit_participants",
     "five_four",
     "medin_schaffer",
     "nosofsky_1988",

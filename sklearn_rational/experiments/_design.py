@@ -1,7 +1,7 @@
 """How an experiment is described: its stimuli, its blocks of trials and its human results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,13 +11,10 @@ from sklearn.utils import check_scalar
 from sklearn_rational._report import Report
 from sklearn_rational._typing import BoolArray, IntArray
 from sklearn_rational.categorization.rows import MISSING
-from sklearn_rational.categorization.tables.cells import as_array
 from sklearn_rational.categorization.tables.containers import as_cells
-from sklearn_rational.categorization.tables.declaring import declare_features
-from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
-from sklearn_rational.categorization.tables.labels import learn_labels
-from sklearn_rational.categorization.tables.reading import read_table
-from sklearn_rational.experiments._learners import Schedule
+from sklearn_rational.categorization.tables.encoder import LABEL
+from sklearn_rational.experiments._session import Session
+from sklearn_rational.experiments._stimuli import Features, is_spelled, spelled_out
 
 MEASURES = ("error", "probability", "rating")
 
@@ -35,10 +32,13 @@ class Block:
     shuffle : bool, default=True
         Whether each learner gets an order of its own.
     feedback : bool or sequence of bool, default=True
-        Whether the label is given after the response, for all of ``stimuli`` or for each. Without
-        feedback the learner still learns the features.
+        Whether the answer is given after the response, for all of ``stimuli`` or for each. Without
+        feedback the learner still learns what it was shown.
     learn : bool, default=True
         False makes a test: the learner responds and remembers nothing.
+    ask : str, int or sequence of them, default=None
+        The name or position of a discrete feature that is hidden and asked for, while the label is
+        shown; for all of ``stimuli`` or for each. None asks for the label.
 
     Examples
     --------
@@ -52,6 +52,18 @@ class Block:
     shuffle: bool = True
     feedback: bool | Sequence[bool] = True
     learn: bool = True
+    ask: str | int | Sequence[str | int | None] | None = None
+
+
+class Procedure(NamedTuple):
+    """A design's trials before shuffling; each array has shape (n_trials,)."""
+
+    stimuli: IntArray
+    asked: IntArray
+    feedback: BoolArray
+    learn: BoolArray
+    earliest: IntArray  # the first trial that this one may trade places with
+    block: IntArray
 
 
 class Human(NamedTuple):
@@ -113,17 +125,16 @@ class Design:
         citation: str = "",
     ) -> None:
         self.name, self.citation = name, citation
-        self.stimuli = _spelled_out(stimuli)
-        table = read_table(self.stimuli)
-        names = [str(n) for n in getattr(stimuli, "columns", range(table.shape[1]))]
-        features = declare_features(table, names, categories, numeric_features, one_hot=False)
-        encoder, self._rows = Encoder.declared(names, features).learn(table, 0)
-        self.labels = [None] * table.shape[0] if labels is None else list(labels)
-        if len(self.labels) != table.shape[0]:
-            raise ValueError(f"labels has {len(self.labels)} entries for {table.shape[0]} stimuli.")
-        label, self._rows.codes[:, LABEL] = learn_labels(encoder.label, self.labels, table.shape[0])
-        self._encoder = replace(encoder, label=label)
-        self.classes = as_array(list(label.codes))
+        self._spelled = is_spelled(stimuli)
+        self.stimuli = spelled_out(stimuli) if self._spelled else stimuli
+        labels = None if labels is None else list(labels)
+        self._features, self._rows = Features.of(self.stimuli, labels, categories, numeric_features)
+        self.labels = labels or [None] * len(self._rows.codes)
+        self.classes = self._features.values(LABEL)
+        # The columns in which a table of trials may describe its stimuli.
+        self._feature_columns = self._features.names if hasattr(stimuli, "columns") else []
+        if self._spelled:
+            self._feature_columns = [str(getattr(stimuli, "name", None) or "features")]
         self.blocks, self.human = blocks, human
 
     @property
@@ -134,8 +145,12 @@ class Design:
     @blocks.setter
     def blocks(self, blocks: Any) -> None:
         listed = list(blocks) if isinstance(blocks, Iterable) else self._usual_blocks(blocks)
-        self._schedule, self._block_of_trial = _lay_out(listed, len(self.labels))
-        self._blocks = tuple(listed)
+        procedure = _lay_out(listed, self._features, len(self.labels))
+        shown = self._rows.take(procedure.stimuli)
+        self._session = Session.of(
+            self._features, shown, procedure.asked, procedure.feedback, procedure.learn
+        )
+        self._procedure, self._blocks = procedure, tuple(listed)
 
     @property
     def human(self) -> Report | None:
@@ -148,7 +163,7 @@ class Design:
 
     def __repr__(self) -> str:
         sizes = f"{len(self.labels)} stimuli, {len(self.blocks)} blocks"
-        return f"<Design {self.name!r}: {sizes}, {len(self._block_of_trial)} trials>"
+        return f"<Design {self.name!r}: {sizes}, {self._session.n_trials} trials>"
 
     @property
     def _label_codes(self) -> IntArray:
@@ -160,15 +175,6 @@ class Design:
         training = np.flatnonzero(self._label_codes != MISSING).tolist() or everything
         test = [Block(everything, shuffle=False, learn=False)]
         return [Block(training)] * n_blocks + (test if training != everything else [])
-
-    def _codes_of(self, labels: Any, column: str) -> IntArray:
-        """The code of each of ``labels``, some of which may be missing."""
-        label, codes = learn_labels(self._encoder.label, labels, len(labels))
-        if unknown := list(label.codes)[len(self.classes) :]:
-            raise ValueError(
-                f"{column} holds {unknown}, but the labels are {self.classes.tolist()}."
-            )
-        return codes
 
     def _read_human(self) -> Human:
         human = self.human or Report()
@@ -184,9 +190,11 @@ class Design:
         if measure != "rating" and not ((observed >= 0) & (observed <= 1)).all():
             raise ValueError(f"human[{measure!r}] must be between 0 and 1.")
         shown = np.zeros((len(self.blocks), len(self.labels)), bool)
-        shown[self._block_of_trial, self._schedule.stimuli] = True
-        if measure == "error":
-            shown &= self._label_codes != MISSING
+        procedure = self._procedure
+        scored = (
+            self._session.answers != MISSING if measure == "error" else procedure.asked == LABEL
+        )
+        shown[procedure.block[scored], procedure.stimuli[scored]] = True
         cells = np.tile(shown, (len(observed), 1, 1))
         if "block" in human:
             cells &= (human["block"][:, None] == 1 + np.arange(len(self.blocks)))[:, :, None]
@@ -199,21 +207,10 @@ class Design:
             )
         labels = np.zeros(len(observed), int)
         if measure != "error":
-            labels = self._codes_of(human["label"], "human['label']")
+            labels = self._features.codes(human["label"], LABEL, "human['label']")
             if (labels == MISSING).any():
                 raise ValueError("human['label'] must name a label in every row.")
         return Human(measure, observed, cells, labels)
-
-
-def _spelled_out(stimuli: Any) -> Any:
-    """Strings as rows of characters, with digits as numbers."""
-    flat = not hasattr(stimuli, "columns") and getattr(stimuli, "ndim", 1) == 1 and len(stimuli)
-    if not flat or not all(isinstance(stimulus, str) for stimulus in stimuli):
-        return stimuli
-    if len({len(stimulus) for stimulus in stimuli}) > 1:
-        raise ValueError("stimuli that are strings must all have the same length.")
-    cells = np.array([list(stimulus) for stimulus in stimuli])
-    return cells.astype(int) if np.char.isdecimal(cells).all() else cells
 
 
 def as_report(table: Any, name: str) -> Report:
@@ -234,20 +231,22 @@ def check_positions(stimuli: Any, n_stimuli: int, name: str) -> IntArray:
     return positions.astype(np.int32)
 
 
-def _lay_out(blocks: list[Block], n_stimuli: int) -> tuple[Schedule, IntArray]:
-    """The trials before shuffling, and the block of each."""
+def _lay_out(blocks: list[Block], features: Features, n_stimuli: int) -> Procedure:
     if not blocks or not all(isinstance(block, Block) for block in blocks):
         raise ValueError("blocks must be a number, or a list of at least one Block.")
     runs, n_trials = [], 0
     for b, block in enumerate(blocks):
         stimuli = check_positions(block.stimuli, n_stimuli, f"Block {b + 1}")
         n = len(stimuli)
-        if np.shape(block.feedback) not in ((), (n,)):
-            raise ValueError(f"feedback of block {b + 1} must be one flag, or one a stimulus.")
+        for name, value in {"feedback": block.feedback, "ask": block.ask}.items():
+            if np.shape(value) not in ((), (n,)):
+                raise ValueError(f"{name} of block {b + 1} must be one value, or one a stimulus.")
+        asks = np.full(n, np.array(block.ask, object))
+        asked = features.asked_columns(asks, f"ask of block {b + 1}")
+        learn = np.full(n, block.learn, bool)
+        feedback = np.full(n, block.feedback, bool) & learn
         for _ in range(check_scalar(block.runs, "runs", Integral, min_val=1)):
             earliest = n_trials + (np.zeros(n, int) if block.shuffle else np.arange(n))
-            flags = np.full(n, block.feedback, bool), np.full(n, block.learn, bool)
-            runs.append((stimuli, flags[0] & flags[1], flags[1], earliest, np.full(n, b)))
+            runs.append((stimuli, asked, feedback, learn, earliest, np.full(n, b)))
             n_trials += n
-    *schedule, block_of_trial = map(np.concatenate, zip(*runs, strict=True))
-    return Schedule(*schedule), block_of_trial
+    return Procedure(*map(np.concatenate, zip(*runs, strict=True)))

@@ -1,38 +1,24 @@
-"""Fit the model's parameters to group curves, or to one participant's choices.
+"""Fit one model to group curves, or to one participant's choices."""
 
-Every evaluation uses the same learners, with the same orders and random numbers, so the loss is a
-fixed function of the parameters and a fit repeats. It has steps, where a learner's partition
-changes, and several valleys, so the search is differential evolution.
-"""
-
-import copy
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from scipy.optimize import differential_evolution
-from scipy.special import expit, logit
-from scipy.stats import qmc
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_rational._parameters import is_auto
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import draw_seed
-from sklearn_rational._typing import FloatArray, IntArray, Seed
-from sklearn_rational.categorization.rows import MISSING
-from sklearn_rational.categorization.tables.features import NUMERIC
-from sklearn_rational.experiments._design import Block, Design, as_report, check_positions
-from sklearn_rational.experiments._simulation import simulate
+from sklearn_rational._typing import Seed
+from sklearn_rational.experiments._design import Design
+from sklearn_rational.experiments._estimation import ChoiceLoss, CurveLoss, search
+from sklearn_rational.experiments._likelihood import Choices, Prediction
+from sklearn_rational.experiments._models import Values
+from sklearn_rational.experiments._parameters import Space, check_running, model_keywords
+from sklearn_rational.experiments._simulation import Cohort
+from sklearn_rational.experiments._trials import read_problems
 
-BOUNDS = {
-    "coupling": (0.001, 0.999),
-    "beta": (0.001, 20.0),
-    "beta_label": (0.001, 20.0),
-    "exponent": (0.1, 20.0),
-}
-POPULATION = 32
+LARGE_ERROR = 1.0  # nats, which is the price of a parameter in AIC
 
 
 class CurveFit(NamedTuple):
@@ -69,6 +55,9 @@ class ChoiceFit(NamedTuple):
         The information criteria; lower is better.
     n_parameters, n_choices : int
         The number of fitted parameters and of responses.
+    monte_carlo_error : float
+        The standard error of the log likelihood from simulating learners; 0 if it is exact. That of
+        AIC and BIC is twice this.
 
     Examples
     --------
@@ -84,6 +73,7 @@ class ChoiceFit(NamedTuple):
     bic: float
     n_parameters: int
     n_choices: int
+    monte_carlo_error: float = math.nan
 
 
 def _listed(designs: Any) -> list[Design]:
@@ -93,59 +83,30 @@ def _listed(designs: Any) -> list[Design]:
     return listed
 
 
-def _free(parameters: dict[str, Any], designs: list[Design]) -> list[str]:
-    """The parameters to fit. With no discrete feature, beta does nothing and is not one."""
-    free = [name for name in BOUNDS if is_auto(parameters[name])]
-    if "beta" in free and all(f.kind == NUMERIC for d in designs for f in d._encoder.features):
-        free.remove("beta")
-        parameters["beta"] = 1.0
-    return free
-
-
-def _from_unit(name: str, u: float) -> float:
-    """A point of [0, 1] as a parameter: the coupling by its log odds, the others by their logs."""
-    there, back = (logit, expit) if name == "coupling" else (np.log, np.exp)
-    return float(back(np.interp(u, [0, 1], there(BOUNDS[name]))))
-
-
-def _search(
-    loss: Callable[[dict[str, Any]], float],
-    given: dict[str, Any],
-    free: list[str],
-    seed: int,
-    verbose: int,
-) -> tuple[dict[str, Any], float]:
-    if not free:
-        return given, loss(given)
-
-    def parameters(point: FloatArray) -> dict[str, Any]:
-        return given | {name: _from_unit(name, u) for name, u in zip(free, point, strict=True)}
-
-    population = qmc.Sobol(len(free), seed=seed).random(POPULATION if len(free) > 1 else 8)
-    n_generations = 10 * (len(free) + 1)
-    with Progress(verbose, "Fitting", len(population) * (1 + n_generations)) as progress:
-
-        def objective(point: FloatArray) -> float:
-            progress.advance(1)
-            return loss(parameters(point))
-
-        best = differential_evolution(
-            objective,
-            [(0, 1)] * len(free),
-            init=population,
-            maxiter=n_generations,
-            recombination=0.9,
-            tol=0,
-            atol=1e-4,
-            polish=False,
-            seed=seed,
+def _warn_at_bounds(space: Space, values: Values) -> None:
+    if limits := {axis.label: (axis.low, axis.high) for axis in space.at_bounds(values)}:
+        message = (
+            f"The fit ended at a limit of its search, {limits}. Hold that parameter fixed, or "
+            "widen its bounds."
         )
-    if at_bounds := {
-        n: BOUNDS[n] for n, u in zip(free, best.x, strict=True) if abs(u - 0.5) > 0.49
-    }:
-        message = f"The fit ended at a limit of its search, {at_bounds}. Hold that parameter fixed."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return parameters(best.x), float(best.fun)
+
+
+def warn_if_noisy(fits: Sequence[ChoiceFit]) -> None:
+    if (error := max(fit.monte_carlo_error for fit in fits)) > LARGE_ERROR:
+        message = (
+            f"A log likelihood has a Monte Carlo error of {error:.1f} nats, so its AIC and BIC "
+            f"move by about {2 * error:.0f} with the seed and tend to be high. Raise n_learners."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def summarise(loss: ChoiceLoss, values: Values, predictions: Sequence[Prediction]) -> ChoiceFit:
+    log_likelihood = sum(prediction.log_likelihood for prediction in predictions)
+    error = math.hypot(*(prediction.error for prediction in predictions))
+    k, n = loss.space.n_parameters, sum(choices.n_choices for choices in loss.sessions)
+    aic, bic = (k * price - 2 * log_likelihood for price in (2, math.log(n)))
+    return ChoiceFit(loss.space.keywords(values), log_likelihood, aic, bic, k, n, error)
 
 
 def fit_curves(
@@ -155,9 +116,17 @@ def fit_curves(
     beta_label: float | str = "auto",
     exponent: float | str = "auto",
     *,
+    model: str = "rational",
     inference: str = "local_map",
     n_particles: int = 1,
-    numeric_prior: dict[str, Any] | None = None,
+    numeric_prior: dict[str, Any] | str | None = None,
+    sensitivity: float | str = "auto",
+    attention: Any = "auto",
+    background: float | str = "auto",
+    distance: str = "cityblock",
+    lapse: float | str = 0.0,
+    half_life: float | str | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
     n_learners: int = 200,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -169,10 +138,10 @@ def fit_curves(
     ----------
     designs : Design or list of Design
         Experiments whose ``human`` results are errors or probabilities. They share the parameters.
-    coupling, beta, beta_label, exponent : float or "auto", default="auto"
-        ``"auto"`` is fitted, and a number is held fixed.
-    inference, n_particles, numeric_prior, n_jobs, verbose
-        As for :func:`simulate`.
+    coupling, beta, beta_label, exponent, sensitivity, attention, background, lapse, half_life
+        As for :func:`fit_choices`: ``"auto"`` is fitted, and a number is held fixed.
+    model, inference, n_particles, numeric_prior, distance, bounds, n_jobs, verbose
+        As for :func:`fit_choices`.
     n_learners : int, default=200
         The learners that each evaluation runs on each design.
     random_state : int, RandomState instance or None, default=0
@@ -191,62 +160,59 @@ def fit_curves(
     >>> list(simulate(design, **fit.parameters).compare())
     ['block', 'error', 'model']
     """
-    designs, seed = _listed(designs), draw_seed(random_state)
+    keywords, designs, seed = model_keywords(locals()), _listed(designs), draw_seed(random_state)
+    check_running(n_learners, n_jobs, verbose)
     humans = [design._read_human() for design in designs]
     if any(human.measure == "rating" for human in humans):
         raise ValueError("A rating is on no scale of the model's; rescale it as a 'probability'.")
-    running: dict[str, Any] = {"n_learners": n_learners, "n_jobs": n_jobs, "random_state": seed}
-
-    def loss(parameters: dict[str, Any]) -> float:
-        models = [
-            simulate(design, **parameters, **running).compare()["model"] for design in designs
-        ]
-        return float(
-            sum(np.sum((m - h.observed) ** 2) for m, h in zip(models, humans, strict=True))
-        )
-
-    given = {"coupling": coupling, "beta": beta, "beta_label": beta_label, "exponent": exponent}
-    given |= {"inference": inference, "n_particles": n_particles, "numeric_prior": numeric_prior}
-    return CurveFit(*_search(loss, given, _free(given, designs), seed, verbose))
+    space = Space(keywords, [design._session for design in designs], bounds)
+    loss = CurveLoss(space, [Cohort.of(design, n_learners, seed) for design in designs], humans)
+    with Progress(verbose, "Evaluations") as progress:
+        outcome, values = loss(search(loss, seed, progress, n_jobs)[0])
+    _warn_at_bounds(space, values)
+    return CurveFit(space.keywords(values), outcome.loss)
 
 
-def _as_lived(design: Design, trials: Any) -> tuple[Design, IntArray]:
-    """The design with exactly these trials, and the code of each response."""
-    table = as_report(trials, "trials")
-    if absent := [name for name in ("stimulus", "response") if name not in table]:
-        raise ValueError(f"trials needs the columns {absent}.")
-    if "learner" in table and len(set(table["learner"].tolist())) > 1:
-        raise ValueError("trials holds more than one learner; fit each on its own.")
-    stimuli = check_positions(table["stimulus"], len(design.labels), "trials['stimulus']")
-    n = len(stimuli)
-    if len(design._schedule.learn) == n:
-        usual = design._schedule.learn
-    else:
-        usual = design._label_codes[stimuli] != MISSING
-    flags = {"learned": table.get("learned", usual), "feedback": table.get("feedback", True)}
-    if "feedback" not in table and (design._schedule.feedback != design._schedule.learn).any():
-        raise ValueError("The design has trials without feedback, so trials needs that column.")
-    for name, column in flags.items():
-        if not set(np.ravel(column).tolist()) <= {0, 1}:
-            raise ValueError(f"trials[{name!r}] must be true or false in every row.")
-    learn, feedback = (np.full(n, column, bool) for column in flags.values())
-    lived = copy.copy(design)
-    lived.blocks = [Block(stimuli.tolist(), shuffle=False)]
-    lived._schedule = lived._schedule._replace(feedback=feedback & learn, learn=learn)
-    return lived, design._codes_of(table["response"], "trials['response']")
+def _own_sessions(designs: Any, trials: Any) -> list[Choices]:
+    """The sessions of one participant."""
+    pairs = [(designs, trials)]
+    if isinstance(designs, Sequence):
+        if not isinstance(trials, Sequence) or len(trials) != len(_listed(designs)):
+            raise ValueError("trials must be a list with one table for each of the designs.")
+        pairs = list(zip(designs, trials, strict=True))
+    sessions = []
+    for pair in pairs:
+        problems = read_problems(*pair)
+        if (n := len({problem.participant for problem in problems})) > 1:
+            raise ValueError(
+                f"trials holds more than one learner or participant: {n}. fit_participants fits "
+                "each of them, or all with shared parameters."
+            )
+        sessions += [problem.choices for problem in problems]
+    if not any(choices.n_choices for choices in sessions):
+        raise ValueError("trials['response'] holds no response.")
+    return sessions
 
 
 def fit_choices(
-    designs: Design | Sequence[Design],
+    designs: Design | Sequence[Design] | Mapping[Any, Design],
     trials: Any,
     coupling: float | str = "auto",
     beta: Any = "auto",
     beta_label: float | str = "auto",
     exponent: float | str = "auto",
     *,
+    model: str = "rational",
     inference: str = "local_map",
     n_particles: int = 1,
-    numeric_prior: dict[str, Any] | None = None,
+    numeric_prior: dict[str, Any] | str | None = None,
+    sensitivity: float | str = "auto",
+    attention: Any = "auto",
+    background: float | str = "auto",
+    distance: str = "cityblock",
+    lapse: float | str = 0.0,
+    half_life: float | str | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
     n_learners: int = 100,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -259,27 +225,32 @@ def fit_choices(
 
     Parameters
     ----------
-    designs : Design or list of Design
-        The stimuli and their labels. Give a list for several problems, each learned afresh.
-    trials : dict of columns or data frame, or a list with one for each design
-        The trials in order, with the columns ``stimulus`` (its position in the design) and
-        ``response`` (a label, or missing). The optional flags ``feedback`` and ``learned`` mark
-        trials without feedback and tests. Without ``learned``, the tests are the design's if the
-        number of trials is too, and otherwise the transfer items.
-    coupling, beta, beta_label, exponent : float or "auto", default="auto"
-        ``"auto"`` is fitted, and a number is held fixed.
-    inference, n_particles, numeric_prior, n_jobs, verbose
+    designs : Design, or a list or dict of them
+        The stimuli and their labels. Give a list for several problems, each learned afresh, or a
+        dict whose keys are in the column ``problem``.
+    trials : dict of columns or data frame, or a list with one for each of a list of designs
+        One row a trial, as for :func:`fit_participants`, which is the function for several people.
+    coupling, beta, beta_label, exponent, sensitivity, attention, background
+        As for :func:`simulate`. ``"auto"`` is fitted if the model has it, and a number is held
+        fixed. A list such as ``beta=["auto", "auto", 1.0]`` has an entry for each feature. The
+        prototype model's exponent is 1 unless it is given.
+    lapse, half_life, numeric_prior
+        As for :func:`simulate`, and fitted only when set to ``"auto"``. So is an entry of
+        ``numeric_prior``; ``mu_0`` and ``sigma_0`` are then fitted for each feature.
+    model, inference, n_particles, distance, n_jobs, verbose
         As for :func:`simulate`.
+    bounds : dict, default=None
+        The least and greatest value to try for some parameters, as in ``{"exponent": (1, 5)}``.
     n_learners : int, default=100
-        The learners that each evaluation runs. A particle filter with few particles varies much
-        from run to run and needs thousands.
+        The most learners that an evaluation of the search runs. Unless it is exact, the reported
+        likelihood comes from 8 to 128 times as many new ones.
     random_state : int, RandomState instance or None, default=0
         Fixes those learners and the search.
 
     Returns
     -------
     fit : ChoiceFit
-        The parameters, the log likelihood, AIC and BIC.
+        The parameters, the log likelihood with its Monte Carlo error, AIC and BIC.
 
     Examples
     --------
@@ -290,30 +261,14 @@ def fit_choices(
     >>> round(fit.parameters["exponent"]), fit.n_parameters, fit.n_choices
     (2, 1, 376)
     """
-    tables = trials if isinstance(designs, Sequence) else [trials]
-    designs, seed = _listed(designs), draw_seed(random_state)
-    if not isinstance(tables, Sequence) or len(tables) != len(designs):
-        raise ValueError("trials must be a list with one table for each of the designs.")
-    sessions = [_as_lived(design, table) for design, table in zip(designs, tables, strict=True)]
-    n_choices = sum(np.count_nonzero(responses != MISSING) for _, responses in sessions)
-    if not n_choices:
-        raise ValueError("trials['response'] holds no response.")
-    running: dict[str, Any] = {"n_learners": n_learners, "n_jobs": n_jobs, "random_state": seed}
-
-    def loss(parameters: dict[str, Any]) -> float:
-        result = 0.0
-        for design, responses in sessions:
-            answered = np.flatnonzero(responses != MISSING)
-            chosen = simulate(design, **parameters, **running).probabilities[
-                :, answered, responses[answered]
-            ]
-            logs = np.log(np.maximum(chosen, np.finfo(float).tiny)).sum(axis=1)
-            result -= np.logaddexp.reduce(logs) - math.log(n_learners)
-        return float(result)
-
-    given = {"coupling": coupling, "beta": beta, "beta_label": beta_label, "exponent": exponent}
-    given |= {"inference": inference, "n_particles": n_particles, "numeric_prior": numeric_prior}
-    free = _free(given, designs)
-    parameters, least = _search(loss, given, free, seed, verbose)
-    aic, bic = (2 * least + len(free) * cost for cost in (2, math.log(n_choices)))
-    return ChoiceFit(parameters, -least, aic, bic, len(free), int(n_choices))
+    keywords, seed = model_keywords(locals()), draw_seed(random_state)
+    check_running(n_learners, n_jobs, verbose)
+    sessions = _own_sessions(designs, trials)
+    space = Space(keywords, [choices.session for choices in sessions], bounds)
+    loss = ChoiceLoss(space, sessions, n_learners, seed)
+    with Progress(verbose, "Evaluations") as progress:
+        values = loss.best_values(progress, n_jobs)
+    fit = summarise(loss, values, loss.predictions(values))
+    _warn_at_bounds(space, values)
+    warn_if_noisy([fit])
+    return fit

@@ -49,16 +49,17 @@ def feature_splits(simulation: Simulation) -> Report:
     1.0
     """
     design = simulation.design
-    features, learned = design._encoder.discrete[1:], design._schedule.learn
-    if not features or not learned.any():
+    features, learned = design._features, design._procedure.learn
+    if not len(features.discrete) or not learned.any():
         raise ValueError("feature_splits needs discrete features, and trials that are learned.")
     partitions, stimuli = simulation.partitions[:, learned], simulation.stimuli[:, learned]
     scores = np.array(
-        [adjusted_rand(partitions, design._rows.codes[stimuli, f.slot]) for f in features]
+        [adjusted_rand(partitions, codes[stimuli]) for codes in design._rows.codes.T[1:]]
     )
     best = scores >= scores.max(axis=0) - TIE
     return Report(
-        feature=np.array([f.name for f in features]), share=(best / best.sum(axis=0)).mean(axis=1)
+        feature=np.array(features.names)[features.discrete],
+        share=(best / best.sum(axis=0)).mean(axis=1),
     )
 
 
