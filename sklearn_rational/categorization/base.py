@@ -27,7 +27,7 @@ from sklearn_rational.categorization.readout.profiles import Profiles
 from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.settings import Settings, check_settings, published_prior
 from sklearn_rational.categorization.tables.batch import Batch
-from sklearn_rational.categorization.tables.cells import as_array, in_order, is_number
+from sklearn_rational.categorization.tables.cells import is_number
 from sklearn_rational.categorization.tables.containers import column_names
 from sklearn_rational.categorization.tables.declaring import declare_features
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder, text_lookup
@@ -40,6 +40,12 @@ from sklearn_rational.categorization.tables.labels import (
 )
 from sklearn_rational.categorization.tables.reading import check_missing_values, read_table
 from sklearn_rational.categorization.tables.table import Table
+from sklearn_rational.categorization.tables.updating import (
+    first_encoder,
+    learn,
+    recoded,
+    with_sentinels,
+)
 
 WORKING_COPIES = 2  # of the encoded rows, that a fit makes at most
 
@@ -155,7 +161,7 @@ class RationalModel(StorableEstimator):
         features = declare_features(
             table, names, *self._reading[:3], auto=auto, keep_sparse=auto and self._reads_sparse
         )
-        return Encoder.declared(names, features, auto=auto)
+        return first_encoder(names, features, auto=auto)
 
     def _learn_batch(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, *, first: bool
@@ -169,9 +175,9 @@ class RationalModel(StorableEstimator):
             counted_labels = labels and labels.take(kept)
         encoder = self._first_encoder(counted) if first else self._encoder
         if len(kept):
-            encoder, rows = encoder.learn(counted, self.n_samples_seen_, weights[kept])
+            encoder, rows = learn(encoder, counted, self.n_samples_seen_, weights[kept])
         if len(kept) < len(weights):
-            rows = encoder.encode_quietly(table)
+            rows = encoder.encode(table, warn=False)
         label = encoder.label if classes is None else declare_classes(encoder.label, classes)
         if labels is not None and counted_labels is not None:
             if encoder.auto and not label.declared:
@@ -205,13 +211,13 @@ class RationalModel(StorableEstimator):
             self._update(batch, decay)
             return
         before = self._encoder
-        self._encoder = before.with_sentinels(stream.sample.rows, stream.sample.weights)
+        self._encoder = with_sentinels(before, stream.sample.rows, stream.sample.weights)
         self._stream = stream.recoded(self._encoder, before).tuned()
         assert self._stream.sample is not None
         if stream.complete:
             self._start(self._stream.sample)
         else:
-            self._update(replace(batch, rows=self._encoder.recoded(batch.rows, before)), decay)
+            self._update(replace(batch, rows=recoded(batch.rows, before, self._encoder)), decay)
             self._retune(self._stream.sample)
 
     def _extend_published(self, batch: Batch, before: tuple[Encoder, Settings] | None) -> None:
@@ -332,8 +338,7 @@ class RationalModel(StorableEstimator):
     @property
     def categories_(self) -> list[np.ndarray]:
         """The sorted values of each feature; for a numeric one, its marks."""
-        features = self._fitted_encoder.features
-        return [f.values if f.kind == ONE_HOT else as_array(in_order(f.codes)) for f in features]
+        return [feature.categories for feature in self._fitted_encoder.features]
 
     @property
     def coupling_(self) -> float:

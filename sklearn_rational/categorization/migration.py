@@ -4,10 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_rational._parameters import is_auto
 from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.learning.stream import Stream
+from sklearn_rational.categorization.tables.cells import clock_of, parsed
 from sklearn_rational.categorization.tables.encoder import Encoder
-from sklearn_rational.categorization.tables.features import IDENTIFIER, NUMERIC, Feature
+from sklearn_rational.categorization.tables.features import (
+    IDENTIFIER,
+    MOST_WHOLE_LEVELS,
+    NUMERIC,
+    Feature,
+)
 from sklearn_rational.categorization.tables.scales import Scales
 
 
@@ -16,14 +23,16 @@ def posterior_from_format_1(posterior: dict[str, Any]) -> dict[str, Any]:
     return posterior | {"n_rows": int(posterior["partitions"]["stats"][0, SIZE].sum())}
 
 
-def _feature(old: dict[str, Any], pinned: bool) -> Feature:
-    """A feature had one slot, among the codes or among the numbers."""
+def _feature(old: dict[str, Any], auto: bool, numeric_features: Any = "auto") -> Feature:
+    """A feature had one slot, among the codes or among the numbers, and its times were objects."""
     slots = (-1, old["slot"]) if old["kind"] == NUMERIC else (old["slot"], -1)
     codes, declared = old["codes"], old["declared"]
-    pinned = declared or pinned
-    return Feature(
-        old["name"], old["kind"], old["column"], *slots, codes, old["n_values"], declared, pinned
-    )
+    pinned = declared or len(codes) > MOST_WHOLE_LEVELS or not is_auto(numeric_features)
+    clock = clock_of(next(iter(codes), None)) if auto else ""
+    if clock and len(set(map(parsed, codes))) == len(codes):
+        codes = {parsed(value): code for value, code in codes.items()}
+    fields = old["name"], old["kind"], old["column"], *slots, codes, old["n_values"], declared
+    return Feature(*fields, pinned, clock=clock)
 
 
 def _scales(old: dict[str, Any], whole: Any, auto: bool) -> Scales:
@@ -42,10 +51,7 @@ def _scales(old: dict[str, Any], whole: Any, auto: bool) -> Scales:
 def encoder_from_format_1(state: dict[str, Any]) -> Encoder:
     """Slots and codes keep their numbers. Under "auto", numbers are no longer scaled."""
     old, auto = state["_encoder"], state["_encoder"]["revises"]
-    # What was discrete for good stays so, since the stored model has no use for its order.
-    features = [
-        _feature(f, auto and bool(f["codes"]) and not f["provisional"]) for f in old["features"]
-    ]
+    features = [_feature(f, auto, state["_reading"][1]) for f in old["features"]]
     retired = [
         Feature(f["name"], IDENTIFIER, f["column"], f["slot"], n_values=f["n_values"])
         for f in old["retired"]

@@ -15,6 +15,7 @@ from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 from sklearn_rational.categorization.tables.labels import learn_labels
 from sklearn_rational.categorization.tables.reading import read_table
 from sklearn_rational.categorization.tables.table import factorize
+from sklearn_rational.categorization.tables.updating import first_encoder, learn
 
 
 def is_spelled(stimuli: Any) -> bool:
@@ -52,7 +53,7 @@ class Features:
             raise ValueError(f"labels has {len(labels)} entries for {n_stimuli} stimuli.")
         names = [str(name) for name in getattr(stimuli, "columns", range(n_features))]
         features = declare_features(table, names, categories, numeric_features, one_hot=False)
-        encoder, rows = Encoder.declared(names, features).learn(table, 0)
+        encoder, rows = learn(first_encoder(names, features), table, 0)
         label, rows.codes[:, LABEL] = learn_labels(encoder.label, labels, n_stimuli)
         for j in range(rows.numbers.shape[1]):
             rows.numbers[:, j] = encoder.scales.decode(rows.numbers[:, j], j)

@@ -54,11 +54,12 @@ def test_a_refused_call_changes_nothing(make):
     X, y = mixed()
     model = make().partial_fit(X, y, classes=["no", "yes"])
     stored, novel = pickle.dumps(model), X.assign(colour="mauve")
+    words = [f"{weight:.2f} kg" for weight in X["weight"]]
     for call, message in [
         (lambda: model.partial_fit(novel, ["maybe"] * len(y)), "maybe"),
         (lambda: model.partial_fit(novel, y, classes=["no"]), "classes leaves out"),
         (lambda: model.partial_fit(novel.assign(weight=np.inf), y), "'weight' contains infinity"),
-        (lambda: model.partial_fit(novel.assign(weight="heavy"), y), "'weight' is numeric"),
+        (lambda: model.partial_fit(novel.assign(weight=words), y), "'weight' is numeric"),
         (lambda: model.partial_fit(novel.iloc[:, :2], y), "feature names"),
         (lambda: model.predict(X.assign(weight=-np.inf)), "'weight' contains infinity"),
         (lambda: model.fit(novel.iloc[:, :2], y[:5]), "inconsistent"),

@@ -20,8 +20,9 @@ both = pytest.mark.parametrize("make", [published, auto])
 def test_an_unknown_value_counts_as_missing(make):
     X, y = mixed()
     model = make().fit(X, y)
-    unknown = model.predict_proba(X.assign(colour="mauve", legs=7))
-    assert_array_equal(unknown, model.predict_proba(X.assign(colour=None, legs=np.nan)))
+    with pytest.warns(UserWarning, match="Most of column 'colour' is unknown.*'mauve'"):
+        unknown = model.predict_proba(X.assign(colour="mauve"))
+    assert_array_equal(unknown, model.predict_proba(X.assign(colour=None)))
     assert not np.allclose(unknown, model.predict_proba(X))
 
 
@@ -136,8 +137,8 @@ def test_measurements_held_as_text_are_numbers():
     assert_allclose(auto().fit(text, y).predict_proba(text), auto().fit(X, y).predict_proba(X))
     text.loc[3, "weight"] = "?"
     with pytest.raises(ValueError, match=r"'weight' holds numbers and also \['\?'\]"):
-        auto().fit(text, y)
-    assert auto().fit(text.astype("category"), y).feature_types_[-1] == "discrete"
+        published().fit(text, y)
+    assert published().fit(text.astype("category"), y).feature_types_[-1] == "discrete"
 
 
 def test_one_huge_outlier_leaves_the_other_rows_their_digits():
@@ -184,7 +185,8 @@ def test_a_stream_lets_go_of_an_identifier(make):
     assert model.predict([["new", 0], ["row 0", 1]]).tolist() == [0, 1]
 
 
-def test_a_short_identifier_is_ignored_by_tuning():
+@pytest.mark.filterwarnings("ignore:.*like an identifier")
+def test_a_short_identifier_does_no_harm():
     X, y = mixed(1200)
     X["key"] = [f"row {i}" for i in range(len(X))]
     assert auto().fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.96

@@ -22,6 +22,7 @@ def raw_table():
 @pytest.mark.parametrize("output", ["sparse", "dense", "pandas", "polars"])
 def test_one_hot_equals_raw(make, drop, output):
     X, y = raw_table()
+    X = np.array(list("abcdef"))[X]
     encoder = OneHotEncoder(drop=drop, sparse_output=output == "sparse")
     hot = encoder.set_output(transform=output if output[0] == "p" else "default").fit_transform(X)
     model = make().fit(hot, y)

@@ -104,9 +104,10 @@ def test_a_provisional_column_may_hold_numbers_beyond_int64():
     assert model.categories_[0].tolist() == [0, 1e16, 2e19]
 
 
-def test_a_well_founded_type_is_kept():
+def test_the_published_model_keeps_its_first_types():
     X, y = coded()
-    assert auto().fit(X, y).partial_fit(X + 0.5, y).feature_types_ == ["discrete"] * 6
+    assert published().fit(X, y).partial_fit(X + 0.5, y).feature_types_ == ["discrete"] * 6
+    assert auto().fit(X, y).partial_fit(X + 0.5, y).feature_types_ == ["numeric"] * 6
 
 
 def test_a_stray_class_does_not_cost_what_a_large_fit_learned():

@@ -13,6 +13,7 @@ from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
+from sklearn_rational.categorization.tables.updating import recoded
 
 SETTLED_AFTER = 32  # samples' worth of rows; more would tell the tuning nothing new
 FEW_OF_A_CLASS, SHARE_FOR_CLASSES = 16, 0.125  # rows that are kept whatever their priority
@@ -47,7 +48,7 @@ class Stream:
             len(before.numeric),
         )
         sample = self.sample and replace(
-            self.sample, rows=encoder.recoded(self.sample.rows, before)
+            self.sample, rows=recoded(self.sample.rows, before, encoder)
         )
         return replace(self, sample=sample, reshaped=self.reshaped or reshaped)
 

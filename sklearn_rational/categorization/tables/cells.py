@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from narwhals.dependencies import get_pandas
 NUMBER_KINDS = "biuf"
 INEXACT = 2**53  # from here on, neighbouring integers share a float
 NUMERAL = re.compile(r" *[+-]?(\d{1,30}|(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?) *")
+PADDED_CODE = re.compile(r"0\d{3,}")  # such as a postal code; "07" is a number
 TRUTHS = {
     spelling(str(truth)): truth
     for truth in (False, True)
@@ -32,6 +33,8 @@ def is_missing(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
+    if type(value) in (str, int, float):  # asking an abstract class takes ten times as long
+        return type(value) is not str
     return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
 
 
@@ -61,6 +64,13 @@ def parsed(value: Any) -> Any:
     if not match[2]:
         return int(value)
     return number if math.isfinite(number := float(value)) else value
+
+
+def is_code(value: Any) -> bool:
+    """Whether a cell has digits that a float would lose: leading zeros, or too many."""
+    if isinstance(value, str) and PADDED_CODE.fullmatch(value):
+        return True
+    return isinstance(number := parsed(value), Integral) and not -INEXACT < int(number) < INEXACT
 
 
 def folded(value: Any) -> Any:

@@ -23,7 +23,7 @@ def too_long(numbers: Any) -> bool:
     return bool(high >= INEXACT or low <= -INEXACT)
 
 
-def _pandas_column(cells: Any, name: Any) -> Column:
+def _pandas_column(cells: Any, name: Any, times: bool) -> Column:
     dtype = cells.dtype
     if dtype.kind in NUMBER_KINDS:
         floats = cells.to_numpy(float, na_value=np.nan)
@@ -31,15 +31,15 @@ def _pandas_column(cells: Any, name: Any) -> Column:
             return floats
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {name!r} is complex.")
-    if dtype.kind in "mM" and isinstance(getattr(dtype, "numpy_dtype", dtype), np.dtype):
-        return cells.to_numpy(getattr(dtype, "numpy_dtype", dtype), na_value=np.datetime64("NaT"))
     if dtype.name == "category":
         text = Text(dtype.categories.tolist(), cells.codes.astype(np.intp), True)
         order = tuple(text.values) if dtype.ordered else ()
-        return text._replace(order=order).take(np.arange(len(cells)))
-    if dtype.name.startswith("dictionary"):
-        return _narwhals_column(nw.from_native(cells.__arrow_array__(), series_only=True))
-    if len(cells) < FEW_CELLS or dtype.name.startswith("null"):
+        return text._replace(order=order).take(slice(None))
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _narwhals_column(nw.from_native(cells.__arrow_array__(), series_only=True), times)
+    if times and dtype.kind in "mM":
+        return np.asarray(cells, f"{dtype.kind}8[{cells.unit}]")
+    if len(cells) < FEW_CELLS:
         return factorize_list(cells.tolist())
     try:
         positions, values = cells.factorize()
@@ -48,13 +48,13 @@ def _pandas_column(cells: Any, name: Any) -> Column:
     return Text(np.asarray(values, object).tolist(), positions)
 
 
-def _pandas_columns(X: Any) -> np.ndarray | list[Column]:
+def _pandas_columns(X: Any, times: bool) -> np.ndarray | list[Column]:
     dtypes = set(X.dtypes)
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
         matrix = X.to_numpy()
         if len(dtypes) == 1 or not too_long(matrix[:, [t.kind != "f" for t in X.dtypes]]):
             return matrix
-    return [_pandas_column(column.array, name) for name, column in X.items()]
+    return [_pandas_column(column.array, name, times) for name, column in X.items()]
 
 
 def _polars_strings(series: Any) -> tuple[list[Any], IntArray]:
@@ -82,14 +82,14 @@ def _levels(series: Any) -> tuple[Any, ...]:
     return ()
 
 
-def _narwhals_column(series: Any) -> Column:
+def _narwhals_column(series: Any, times: bool) -> Column:
     dtype, backend = series.dtype, series.implementation
     if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
         cells = series.cast(nw.UInt8) if dtype == nw.Boolean else series
         floats = cells.to_numpy().astype(float, copy=False)
         if not dtype.is_integer() or not too_long(floats):
             return floats
-    if dtype in (nw.Date, nw.Datetime, nw.Duration):
+    if times and dtype in (nw.Date, nw.Datetime, nw.Duration):
         return series.to_numpy()
     categorical = dtype in (nw.Categorical, nw.Enum)
     strings = categorical or dtype == nw.String
@@ -120,19 +120,23 @@ def checked(X: Any) -> Any:
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
 
 
-def array_columns(X: np.ndarray) -> list[Column]:
-    return [cells if cells.dtype.kind in "mM" else factorize(cells) for cells in X.T]
+def array_columns(X: np.ndarray, *, times: bool) -> list[Column]:
+    return [cells if times and cells.dtype.kind in "mM" else factorize(cells) for cells in X.T]
 
 
-def columns_of(X: Any) -> Any:
-    """One dense or CSR matrix if ``X`` holds only numbers, and a list of its columns otherwise."""
+def columns_of(X: Any, *, times: bool) -> Any:
+    """One dense or CSR matrix if ``X`` holds only numbers, and a list of its columns otherwise.
+
+    With ``times``, dates and durations stay arrays and do not become objects.
+    """
     if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype.kind == "c":
         if is_pandas_dataframe(X) and X.size:
-            return _pandas_columns(X)
+            return _pandas_columns(X, times)
         if nw.dependencies.is_into_dataframe(X) and min(X.shape):
-            return list(map(_narwhals_column, nw.from_native(X, eager_only=True).iter_columns()))
+            frame = nw.from_native(X, eager_only=True)
+            return [_narwhals_column(column, times) for column in frame.iter_columns()]
         X = checked(X)
-    return X if X.dtype.kind in NUMBER_KINDS else array_columns(X)
+    return X if X.dtype.kind in NUMBER_KINDS else array_columns(X, times=times)
 
 
 def column_names(X: Any) -> list[str] | None:

@@ -29,9 +29,11 @@ from sklearn_rational.categorization.tables.cells import (
     as_times,
     folded,
     in_order,
+    is_code,
     is_number,
     parsed,
 )
+from sklearn_rational.categorization.tables.table import Text
 
 DISCRETE, NUMERIC, ONE_HOT = "discrete", "numeric", "one_hot"
 SPARSE = "sparse"  # one of very many columns that are nearly all zeros
@@ -39,6 +41,7 @@ EMPTY = "empty"  # no value yet, so no type yet
 IDENTIFIER = "identifier"  # its values hardly repeat, so it is left out
 
 A_NUMBER = 0  # the code of any ordinary number in a numeric feature that has marks
+MOST_WHOLE_LEVELS = 10  # more whole numbers than this are measurements
 LEAST_ORDERED = 3  # values; the order of two says nothing more than their codes
 
 
@@ -73,6 +76,19 @@ class Feature:
             values = [as_times(np.array([v]), self.clock)[0] if is_number(v) else v for v in values]
         return as_array([math.nan, *values] if self.kind == NUMERIC else values)
 
+    @property
+    def is_modelled(self) -> bool:
+        """Whether it has a column of the codes or of the numbers."""
+        return self.slot >= 0 or self.number_slot >= 0
+
+    @property
+    def categories(self) -> np.ndarray:
+        """Its values or marks, sorted; those of a block in the order of its columns."""
+        if self.kind == ONE_HOT:
+            return self.values
+        values = in_order(self.codes)
+        return self.values[[self.codes[v] for v in values]] if self.clock else as_array(values)
+
     @cached_property
     def levels(self) -> FloatArray:
         """The number of each code; NaN for a mark."""
@@ -80,13 +96,20 @@ class Feature:
             return np.full(self.n_values, np.nan)
         return np.array([self.number(value) for value in self.codes])
 
+    @cached_property
+    def _n_placed(self) -> int:
+        """How many of its values have a place on a line, if most do and they are not just codes."""
+        if self.kind != DISCRETE or self.order:
+            return len(self.order)
+        if self.n_values > 2 * MOST_WHOLE_LEVELS or any(map(is_code, self.codes)):
+            return 0
+        n_placed = int(np.count_nonzero(self.levels == self.levels))
+        return n_placed if self.n_values / 2 <= n_placed <= MOST_WHOLE_LEVELS else 0
+
     @property
     def is_ordered(self) -> bool:
-        """Whether it is discrete, and most of its values have a place on a line."""
-        if self.kind != DISCRETE:
-            return False
-        n_placed = len(self.order) or np.count_nonzero(self.levels == self.levels)
-        return bool(n_placed >= max(LEAST_ORDERED, self.n_values / 2))
+        """Whether it is discrete, and its order says more than its codes."""
+        return self._n_placed >= LEAST_ORDERED
 
     @cached_property
     def sentinels(self) -> list[float]:
@@ -118,6 +141,11 @@ class Feature:
             return self._places.get(self._by_spelling.get(folded(value)) or value, math.nan)
         return float(number) if is_number(number := parsed(value)) else math.nan
 
+    def numbers(self, text: Text) -> FloatArray:
+        """The ``number`` of each cell."""
+        number = (lambda _: math.nan) if self.kind == IDENTIFIER else self.number
+        return np.array([*map(number, text.values), math.nan])[text.positions]
+
     def code(self, value: Any) -> int:
         """The code of a value in any of its types, or MISSING."""
         if value not in self.codes and self.by_number:
@@ -130,8 +158,8 @@ class Feature:
 
     def nearest_codes(self, numbers: FloatArray) -> np.ndarray:
         """The code of the level nearest to each number; MISSING where order says nothing."""
-        placed = np.flatnonzero(self.levels == self.levels)
-        if len(placed) < max(2, self.n_values / 2) or (self.pinned and not self.order):
+        placed = np.flatnonzero(self.levels == self.levels) if self._n_placed else np.empty(0, int)
+        if len(placed) < 2:
             return np.full(len(numbers), MISSING)
         placed = placed[np.argsort(self.levels[placed])]
         middles = self.levels[placed[:-1]] / 2 + self.levels[placed[1:]] / 2

@@ -1,15 +1,34 @@
 """Write values into a copy of a table, keeping its container and its columns' types."""
 
+import datetime as dt
+from decimal import Decimal
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_pandas_dataframe
+from narwhals.dependencies import (
+    get_pandas,
+    get_polars,
+    get_pyarrow,
+    is_pandas_dataframe,
+    is_polars_dataframe,
+    is_pyarrow_table,
+)
 from scipy import sparse
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.tables.cells import NUMBER_KINDS
+from sklearn_rational.categorization.tables.cells import (
+    NUMBER_KINDS,
+    TRUTHS,
+    as_times,
+    clock_of,
+    is_number,
+    parsed,
+)
 from sklearn_rational.categorization.tables.containers import checked
+
+NAIVE, ZONED = dt.datetime.min, dt.datetime.min.replace(tzinfo=dt.UTC)
+EXAMPLES = {"b": False, "i": 0, "u": 0, "f": 0.0, "M": NAIVE, "m": dt.timedelta(), "U": "", "S": ""}
+TEXT_DIGITS = 12  # of a number that is written into a column of text
 
 
 class Fill(NamedTuple):
@@ -19,72 +38,179 @@ class Fill(NamedTuple):
     rows: IntArray  # sorted
     values: np.ndarray  # numbers, or objects of any kind
 
-    @property
-    def numeric(self) -> bool:
-        return self.values.dtype.kind in NUMBER_KINDS
+
+def _like(value: Any, example: Any) -> Any:
+    """A value in the type of ``example``, where that type can hold it."""
+    if isinstance(example, str):
+        if isinstance(value, float):
+            return str(int(value)) if value.is_integer() else f"{value:.{TEXT_DIGITS}g}"
+        return str(value)
+    if clock_of(example) and is_number(value):
+        value = as_times(np.array([float(value)]), clock_of(example))[0]
+    if clock_of(example) and isinstance(value, dt.date):
+        if not isinstance(value, dt.datetime):
+            value = dt.datetime.combine(value, dt.time())
+        value = value if value.tzinfo else value.replace(tzinfo=dt.UTC)
+        if getattr(example, "tzinfo", None):
+            return value.astimezone(example.tzinfo)
+        value = value.astimezone(dt.UTC).replace(tzinfo=None)
+        return value.date() if type(example) is dt.date else value
+    number = TRUTHS.get(value, parsed(value)) if isinstance(value, str) else value
+    if not is_number(example) or not is_number(number):
+        return value
+    if isinstance(example, Decimal):
+        return Decimal(f"{Decimal(str(number)):.{max(0, -int(example.as_tuple().exponent))}f}")
+    if isinstance(example, bool | np.bool_) and number in (0, 1):
+        return bool(number)
+    return int(number) if isinstance(example, int | np.integer) and number % 1 == 0 else number
 
 
-def _like_neighbours(cells: np.ndarray, fill: Fill) -> np.ndarray:
-    """In a column of objects, numbers become booleans or integers if the other cells are."""
-    first_observed = np.count_nonzero(fill.rows == np.arange(len(fill.rows)))
-    if fill.numeric and first_observed < len(cells):
-        for kind, types in ((bool, bool | np.bool_), (int, int | np.integer)):
-            fits = isinstance(cells[first_observed], types)
-            if fits and (fill.values.astype(kind) == fill.values).all():
-                return fill.values.astype(kind)
-    return fill.values
+def _converted(values: np.ndarray, example: Any) -> np.ndarray | None:
+    """Values for a column whose one type is that of ``example``; None if it cannot hold them."""
+    if values.dtype.kind not in NUMBER_KINDS or type(example) not in (bool, int, float):
+        values = np.fromiter((_like(value, example) for value in values.tolist()), object)
+        if is_number(example) and not all(map(is_number, values)):
+            return None
+        if example is None or not all(clock_of(value) == clock_of(example) for value in values):
+            return None
+    if type(example) is int and values.dtype == object:
+        return np.fromiter(map(round, values), object)
+    if type(example) is int and values.dtype.kind not in "iu":
+        return np.rint(values.astype(float)).astype(np.int64)
+    return values.astype(type(example)) if type(example) in (bool, float) else values
 
 
-def _pandas_column(series: Any, fill: Fill) -> Any:
-    pd, dtype = get_pandas(), series.dtype
+def _fill_objects(cells: np.ndarray, fill: Fill) -> None:
+    """In a column of objects, values take the type of the first cell that is kept."""
+    first_kept = np.count_nonzero(fill.rows == np.arange(len(fill.rows)))
+    example, values = cells[first_kept] if first_kept < len(cells) else None, fill.values.tolist()
+    if isinstance(example, str) and not all(
+        isinstance(v, str) for v in np.delete(cells, fill.rows)
+    ):
+        example = None
+    cells[fill.rows] = np.fromiter((_like(value, example) for value in values), object)
+
+
+def _spliced(n_rows: int, fill: Fill) -> IntArray:
+    """Where each cell is in the column followed by its fills. Every dtype can be gathered."""
+    order = np.arange(n_rows)
+    order[fill.rows] = n_rows + np.arange(len(fill.rows))
+    return order
+
+
+def _arrow_example(kind: Any) -> Any:
+    pa = get_pyarrow()
+    if pa.types.is_null(kind):
+        return None
+    if pa.types.is_decimal(kind):
+        return Decimal(1).scaleb(-kind.scale)
+    if pa.types.is_temporal(kind):
+        return pa.scalar(0, kind).as_py()
+    return "" if "string" in str(kind) else pa.scalar(0).cast(pa.int8()).cast(kind).as_py()
+
+
+def _arrow_column(cells: Any, fill: Fill) -> Any:
+    pa, kind = get_pyarrow(), cells.type
+    if pa.types.is_dictionary(kind):
+        old = cells.combine_chunks()
+        plain = _arrow_column(pa.chunked_array([old.dictionary_decode()]), fill).to_pylist()
+        levels = list(dict.fromkeys([*old.dictionary.to_pylist(), *plain]))
+        place = {level: k for k, level in enumerate(levels)}
+        indices = pa.array([place[cell] for cell in plain], kind.index_type)
+        levels = pa.array(levels, kind.value_type)
+        return pa.chunked_array(
+            [pa.DictionaryArray.from_arrays(indices, levels, ordered=kind.ordered)]
+        )
+    if (values := _converted(fill.values, _arrow_example(kind))) is None:
+        if len(fill.rows) == len(cells) and len(set(map(is_number, fill.values))) == 1:
+            return pa.chunked_array([fill.values.tolist()])
+        return _arrow_column(cells.cast(pa.string()), fill)
+    if pa.types.is_string_view(kind):  # which Arrow cannot gather
+        return _arrow_column(cells.cast(pa.large_string()), fill).cast(kind)
+    new = pa.array(values.tolist(), kind)
+    return pa.chunked_array([*cells.chunks, new], kind).take(_spliced(len(cells), fill))
+
+
+def _polars_example(dtype: Any) -> Any:
+    pl = get_polars()
+    if dtype == pl.Decimal:
+        return Decimal(1).scaleb(-dtype.scale)
+    if dtype == pl.Datetime:
+        return ZONED if dtype.time_zone else NAIVE
+    return dt.date.min if dtype == pl.Date else dtype.to_python()()
+
+
+def _polars_column(series: Any, fill: Fill) -> Any:
+    pl, dtype = get_polars(), series.dtype
+    if (values := _converted(fill.values, _polars_example(dtype))) is None:
+        if len(fill.rows) == len(series) and len(set(map(is_number, fill.values))) == 1:
+            return pl.Series(series.name, fill.values.tolist())
+        return _polars_column(series.cast(pl.String), fill)
+    if dtype == pl.Enum and (added := sorted(set(values) - set(dtype.categories))):
+        dtype = pl.Enum([*dtype.categories, *added])
+        series = series.cast(pl.String).cast(dtype)
+    new = pl.Series(series.name, values.tolist() if values.dtype == object else values, dtype)
+    return pl.concat([series, new]).gather(_spliced(len(series), fill))
+
+
+def _pandas_cells(cells: Any, fill: Fill) -> Any:
+    pd, dtype = get_pandas(), cells.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return pd.arrays.ArrowExtensionArray(_arrow_column(cells.__arrow_array__(), fill))
     if isinstance(dtype, pd.SparseDtype):
-        return _pandas_column(series.sparse.to_dense(), fill).astype(dtype)
-    cells, values, holds_numbers = series.array.copy(), fill.values, dtype.kind in NUMBER_KINDS
+        return pd.array(_pandas_cells(pd.array(cells.to_dense(), dtype.subtype), fill), dtype)
     if dtype.name == "category":
-        values = values.astype(bool) if dtype.categories.dtype.kind == "b" else values
-        if len(new := pd.Index(values).unique().difference(dtype.categories, sort=False)):
-            cells = cells.add_categories(new)
-    elif dtype == np.dtype(object):
-        values = _like_neighbours(cells, fill)
-    elif fill.numeric != holds_numbers and (holds_numbers or len(fill.rows) == len(cells)):
-        cells = series.astype(object).array  # a column with no value may have any type
+        example = next(iter(dtype.categories.tolist()), None)
+        values = pd.Index([_like(value, example) for value in fill.values.tolist()])
+        cells = cells.add_categories(values.unique().difference(dtype.categories, sort=False))
+        cells[fill.rows] = values
+        return cells
+    example = "" if isinstance(dtype, pd.StringDtype) else EXAMPLES.get(dtype.kind)
+    if isinstance(example, str) and len(fill.rows) == len(cells):
+        example = "" if not all(map(is_number, fill.values)) else None
+    values = _converted(fill.values, ZONED if getattr(dtype, "tz", None) else example)
+    if values is None and dtype.kind == "O" and not dtype.name.startswith(("object", "str")):
+        values = fill.values  # periods, intervals and the like
+    if values is None:
+        objects = np.array(cells, object)
+        _fill_objects(objects, fill)
+        return objects
+    cells = cells.copy()
+    if dtype.kind in "mM":
+        cells[fill.rows] = pd.array(values.tolist()).as_unit(cells.unit)
     else:
-        values = np.rint(values) if dtype.kind in "iu" else values
-        values = pd.array(values.astype(bool) if dtype.kind == "b" else values, dtype)
-    cells[fill.rows] = values
-    return pd.Series(cells, index=series.index, dtype=cells.dtype, copy=False)
+        cells[fill.rows] = pd.array(values, getattr(dtype, "numpy_dtype", dtype))
+    return cells
 
 
-def _narwhals_column(series: Any, fill: Fill) -> Any:
-    dtype, backend = series.dtype, series.implementation
-    values = np.rint(fill.values) if dtype.is_integer() and fill.numeric else fill.values
-    new = nw.new_series(series.name, values if fill.numeric else values.tolist(), backend=backend)
-    if dtype == nw.Enum and (added := sorted(set(values) - set(dtype.categories))):
-        dtype = nw.Enum([*dtype.categories, *added])
-        series = series.cast(nw.String)
-    holds_numbers = dtype.is_numeric() or dtype == nw.Boolean
-    if len(fill.rows) == len(series) and (dtype == nw.Unknown or fill.numeric != holds_numbers):
-        return new
-    # Appending and gathering works for every dtype, which scattering does not.
-    order = np.arange(len(series))
-    order[fill.rows] = len(series) + np.arange(len(new))
-    return nw.concat([part.cast(dtype).to_frame() for part in (series, new)])[series.name][order]
-
-
-def _sparse(X: Any, fills: list[Fill]) -> Any:
+def _filled_sparse(X: Any, fills: list[Fill]) -> Any:
     if not fills:
         return X.copy()
-    if not all(fill.numeric for fill in fills):
+    if any(fill.values.dtype.kind not in NUMBER_KINDS for fill in fills):
         raise ValueError("A sparse X cannot hold the text that belongs in its missing cells.")
-    old = X.tocsr()
-    rows = np.concatenate([fill.rows for fill in fills], dtype=old.indices.dtype)
-    columns = np.array([fill.column for fill in fills], rows.dtype)
-    values = np.concatenate([fill.values for fill in fills]).astype(X.dtype)
-    new = type(old)((values, (rows, columns.repeat([len(f.rows) for f in fills]))), X.shape)
-    if len(blanks := np.flatnonzero(np.isnan(old.data))):
-        old = old.copy()  # the blanks of a column that is not modelled stay
-        old.data[blanks[np.isin(old.indices[blanks], columns)]] = 0
-    return (old + new).asformat(X.format)
+    old = X.tocoo()
+    rows = np.concatenate([fill.rows for fill in fills], dtype=old.row.dtype)
+    columns = np.array([f.column for f in fills], rows.dtype).repeat([len(f.rows) for f in fills])
+    values = _converted(np.concatenate([fill.values for fill in fills]), EXAMPLES[X.dtype.kind])
+    kept = ~np.isin(
+        *(np.ravel_multi_index(at, X.shape) for at in ((old.row, old.col), (rows, columns)))
+    )
+    places = np.append(old.row[kept], rows), np.append(old.col[kept], columns)
+    new = type(old)((np.append(old.data[kept], values).astype(X.dtype), places), X.shape)
+    new.eliminate_zeros()
+    return new.asformat(X.format)
+
+
+def _filled_array(X: Any, fills: list[Fill]) -> np.ndarray:
+    cells = np.array(X.data if isinstance(X, np.ma.MaskedArray) else checked(X))
+    example = None if cells.dtype.kind in "US" else EXAMPLES.get(cells.dtype.kind)
+    for fill in fills:
+        if cells.dtype == object or (values := _converted(fill.values, example)) is None:
+            cells = cells.astype(object, copy=False)
+            _fill_objects(cells[:, fill.column], fill)
+        else:
+            cells[fill.rows, fill.column] = values
+    return cells
 
 
 def filled(X: Any, fills: list[Fill]) -> Any:
@@ -92,20 +218,19 @@ def filled(X: Any, fills: list[Fill]) -> Any:
     if is_pandas_dataframe(X):
         frame = X.copy()
         for fill in fills:
-            frame.isetitem(fill.column, _pandas_column(X.iloc[:, fill.column], fill))
+            cells = _pandas_cells(X.iloc[:, fill.column].array, fill)
+            dtype = (
+                getattr(cells.dtype, "numpy_dtype", None)
+                if "Numpy" in type(cells).__name__
+                else cells.dtype
+            )
+            frame.isetitem(fill.column, get_pandas().Series(cells, X.index, dtype, copy=False))
         return frame
-    if nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        return frame.with_columns(
-            _narwhals_column(frame[:, f.column], f) for f in fills
-        ).to_native()
-    if sparse.issparse(X):
-        return _sparse(X, fills)
-    cells = np.array(X.data if isinstance(X, np.ma.MaskedArray) else checked(X))
-    holds_numbers = cells.dtype.kind in NUMBER_KINDS
-    if fills and (cells.dtype.kind in "US" or any(f.numeric != holds_numbers for f in fills)):
-        cells = cells if cells.dtype.kind in "mM" else cells.astype(object, copy=False)
-    for fill in fills:
-        column = cells[:, fill.column]
-        column[fill.rows] = _like_neighbours(column, fill) if cells.dtype == object else fill.values
-    return cells
+    if is_polars_dataframe(X):
+        return X.with_columns(_polars_column(X[:, fill.column], fill) for fill in fills)
+    if is_pyarrow_table(X):
+        for fill in fills:
+            cells = _arrow_column(X.column(fill.column), fill)
+            X = X.set_column(fill.column, X.field(fill.column).with_type(cells.type), cells)
+        return X
+    return _filled_sparse(X, fills) if sparse.issparse(X) else _filled_array(X, fills)

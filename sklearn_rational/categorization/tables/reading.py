@@ -1,6 +1,5 @@
 """Read any container as a ``Table``: which cells are gaps, which numbers and which words."""
 
-import re
 from numbers import Integral
 from typing import Any
 
@@ -10,10 +9,10 @@ from scipy import sparse
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.tables.cells import (
     DURATION,
-    INEXACT,
     INSTANT,
     array_seconds,
     clock_of,
+    is_code,
     is_missing,
     is_number,
     parsed,
@@ -24,9 +23,7 @@ from sklearn_rational.categorization.tables.containers import (
     columns_of,
     too_long,
 )
-from sklearn_rational.categorization.tables.table import Table, Text, factorize
-
-PADDED_CODE = re.compile(r"0\d{3,}")  # such as a postal code; "07" is a number
+from sklearn_rational.categorization.tables.table import Table, Text
 
 
 def check_missing_values(missing_values: Any) -> frozenset[Any]:
@@ -67,15 +64,6 @@ def _without_markers(numbers: Any, markers: frozenset[Any]) -> Any:
     return type(numbers)((cells, numbers.indices, numbers.indptr), numbers.shape)
 
 
-def _is_code(value: Any) -> bool:
-    """Whether a cell has digits that a float would lose: leading zeros, or too many."""
-    if isinstance(value, str):
-        if PADDED_CODE.fullmatch(value):
-            return True
-        value = parsed(value)
-    return isinstance(value, Integral) and not -INEXACT < int(value) < INEXACT
-
-
 def _read_text(text: Text, parse: bool) -> tuple[FloatArray | Text, str]:
     """Numbers that are held as objects are still numbers, unless floats would confuse them."""
     clock = ""
@@ -86,7 +74,7 @@ def _read_text(text: Text, parse: bool) -> tuple[FloatArray | Text, str]:
         ]
         if not others and values:
             return text, clock
-        if any(map(_is_code, others)):
+        if any(map(is_code, others)):
             return text._replace(categorical=True), clock
         text, clock = text.mapped(values), next(filter(None, map(clock_of, others)), "")
     if text.categorical or not all(map(is_number, text.values)):
@@ -103,10 +91,8 @@ def _read_column(
     if not isinstance(column, Text):
         if column.dtype.kind == "f":
             return _without_markers(column, markers), ""
-        if parse:
-            clock = INSTANT if column.dtype.kind == "M" else DURATION
-            return _without_markers(array_seconds(column), markers), clock
-        column = factorize(column)
+        clock = INSTANT if column.dtype.kind == "M" else DURATION
+        return _without_markers(array_seconds(column), markers), clock
     if markers:
         column = column.mapped([None if _bare(v) in markers else v for v in column.values])
     return _read_text(column, parse)
@@ -117,12 +103,12 @@ def read_table(X: Any, markers: frozenset[Any] = frozenset(), *, parse: bool = F
 
     ``markers`` are further gaps. With ``parse``, numerals and times become numbers.
     """
-    columns = columns_of(X)
+    columns = columns_of(X, times=parse)
     if not isinstance(columns, list):
         long = columns.dtype.kind in "iu" and not sparse.issparse(columns) and (parse or markers)
         if not (long and too_long(columns)):
             return Table(_without_markers(columns, markers))
-        columns = array_columns(columns)
+        columns = array_columns(columns, times=parse)
     read = [_read_column(column, markers, parse) for column in columns]
     first = read[0][0]
     n_rows = len(first.positions if isinstance(first, Text) else first)

@@ -29,7 +29,7 @@ class Text(NamedTuple):
         moves = np.array([*(place.get(value, -1) for value in values), -1])
         return self._replace(values=distinct, positions=moves[self.positions])
 
-    def take(self, rows: IntArray) -> "Text":
+    def take(self, rows: IntArray | slice) -> "Text":
         """These rows, with only the values that they hold."""
         part = self._replace(positions=self.positions[rows])
         held = np.bincount(part.positions + 1, minlength=1 + len(self.values))[1:]
