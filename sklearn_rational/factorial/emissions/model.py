@@ -1,0 +1,153 @@
+"""The parameters of the additive model, in standard units.
+
+A group m holds ``copies[m]`` chains with the same weights and rates, of which n_tm are on. The
+first channels are Gaussian. After ``Rotation`` has given each shared factor a channel of its own,
+
+    y_t = baseline + x_t + b_t + ε_t
+    x_t = lag x_(t-1) + (1 - lag) Σ_m n_tm w_m                                       the load
+    b_t = memory[0] b_(t-1) + memory[1] b_(t-2) + η_t + Σ_m (n_tm - n_(t-1)m) δ_tm w_m
+    η_t ~ N(0, drift[z_t])    δ_tm ~ N(0, size_variance[m])
+    ε_t ~ N(0, noise[z_t] + Σ_m n_(t-1)m chain_noise[m] w_m²)
+
+The regime z_t is a Markov chain from calm to wild, and in its last state the step is a spike. With
+probability ``blur``, the reading at a switch is uniform between the levels before and after.
+
+The other channels count events at the rate baseline + Σ_m n_tm w_m. A Poisson channel reports the
+count, and a Bernoulli channel whether it is above zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import binom, log_ndtr
+
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.factorial.prior import stationary_share
+
+OLDEST = 200  # steps; a run that has lasted longer ends at a constant rate
+RAREST = 1e-12  # no transition is impossible
+
+
+class Groups(NamedTuple):
+    """What belongs to each group of tied chains; the first axis of every field."""
+
+    weights: FloatArray  # (groups, channels), of each chain in the group
+    copies: IntArray
+    on_rate: FloatArray
+    stay_rate: FloatArray
+    duration: FloatArray  # (groups, 2): mean and sd of a run's log length; geometric if sd is 0
+    size_variance: FloatArray
+    chain_noise: FloatArray
+
+    def take(self, kept: IntArray) -> "Groups":
+        return Groups(*(field[kept] for field in self))
+
+    def join(self, other: "Groups") -> "Groups":
+        return Groups(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+
+
+class Background(NamedTuple):
+    """What belongs to each Gaussian channel; the last axis of every field."""
+
+    memory: FloatArray  # (2, channels); zeros for a background that does not move
+    drift: FloatArray  # (regimes, channels)
+    noise: FloatArray  # (regimes, channels)
+    spread: FloatArray  # the variance of b before the first step
+    lag: FloatArray
+
+    @property
+    def moves(self) -> np.ndarray:
+        return self.memory.any(axis=0)
+
+
+class Rotation(NamedTuple):
+    """A linear map of the Gaussian channels: divide by ``unit``, then reflect in each mirror.
+
+    Each Householder reflection turns one shared factor into a channel, at a cost linear in the
+    number of channels.
+    """
+
+    unit: FloatArray  # (Gaussian channels,)
+    mirrors: FloatArray  # (factors, Gaussian channels), unit vectors
+
+    @classmethod
+    def identity(cls, n_channels: int) -> "Rotation":
+        return cls(np.ones(n_channels), np.empty((0, n_channels)))
+
+    def apply(self, values: FloatArray) -> FloatArray:
+        """Map (channels, ...). A gap in one mixed channel becomes a gap in all of them."""
+        if not len(self.mirrors):
+            return values
+        result, mixed = values.copy(), np.flatnonzero(self.mirrors.any(axis=0))
+        part = (values[mixed].T / self.unit[mixed]).T
+        for mirror in self.mirrors[:, mixed]:
+            part -= 2 * np.multiply.outer(mirror, np.einsum("d,d...->...", mirror, part))
+        result[mixed] = part
+        return result
+
+    def undo(self, values: FloatArray) -> FloatArray:
+        """The inverse of ``apply``."""
+        if not len(self.mirrors):
+            return values
+        result = Rotation(np.ones_like(self.unit), self.mirrors[::-1]).apply(values)
+        result[: len(self.unit)] = (result[: len(self.unit)].T * self.unit).T
+        return result
+
+
+class Model(NamedTuple):
+    """A whole model. Weights, baseline and background are those of the rotated channels."""
+
+    groups: Groups
+    baseline: FloatArray  # (channels,)
+    background: Background
+    rotation: Rotation
+    regime_rates: FloatArray  # (regimes + 1, regimes + 1), P(to | from); the last is the spike
+    blur: float
+    floor: FloatArray  # (Gaussian channels,), what baseline + b stays above; usually -inf
+
+    @property
+    def n_chains(self) -> int:
+        return int(self.groups.copies.sum())
+
+    @property
+    def n_gaussian(self) -> int:
+        return len(self.floor)
+
+
+def tied_transitions(n: int, on_rate: float, stay_rate: float) -> FloatArray:
+    """P(i of n chains on, then k of those stay and j in all are on), indexed [i, j, k]."""
+    i, j, k = np.ogrid[: n + 1, : n + 1, : n + 1]
+    return _binomial(k, i, stay_rate) * _binomial(j - k, n - i, on_rate)
+
+
+def _binomial(k: IntArray, n: IntArray | int, p: float) -> FloatArray:
+    inside = np.clip(k, 0, n)
+    return binom(n, inside) * p**inside * (1 - p) ** (n - inside) * (k == inside)
+
+
+def stay_by_age(duration: FloatArray) -> FloatArray:
+    """P(a run goes on | it has lasted 1, ..., OLDEST steps) for a rounded log-normal length."""
+    log_survival = log_ndtr((duration[0] - np.log(np.arange(OLDEST + 1) + 0.5)) / duration[1])
+    return np.exp(np.diff(log_survival))
+
+
+def log_transitions(groups: Groups) -> FloatArray:
+    """log P(to | from) for each group's count, indexed [group, age, from, to].
+
+    Age 0 is the first step of a series, which is a window on the running process.
+    """
+    n_ages = 1 + (OLDEST if groups.duration[:, 1].any() else 1)
+    size = 1 + groups.copies.max(initial=1)
+    table = np.zeros((len(groups.copies), n_ages, size, size))
+    share = stationary_share(groups.on_rate, groups.stay_rate)
+    table[:, 1:, 0, 1], table[:, 1:, 1, 1] = groups.on_rate[:, None], groups.stay_rate[:, None]
+    table[:, 0, :, 1] = share[:, None]
+    for m in np.flatnonzero(groups.duration[:, 1]):
+        table[m, 1:, 1, 1] = stay_by_age(groups.duration[m])
+    table[..., 0] = 1 - table[..., 1]
+    for m in np.flatnonzero(groups.copies > 1):
+        n = groups.copies[m]
+        moves = tied_transitions(n, groups.on_rate[m], groups.stay_rate[m]).sum(axis=2)
+        table[m, 1:, : n + 1, : n + 1] = moves
+        table[m, 0, :, : n + 1] = _binomial(np.arange(n + 1), n, share[m])
+    return np.log(np.maximum(table, RAREST))

@@ -1,0 +1,315 @@
+"""The additive model at work on a series: filtering, the best path, and smoothing.
+
+Each runs the beam over chunks of steps, and reads its answer from the lattice that this leaves.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from sklearn_rational._compile import inlined, kernel
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational.factorial.emissions.model import Model, log_transitions
+from sklearn_rational.factorial.inference import beam
+from sklearn_rational.factorial.inference.beam import Beliefs, Lattice, Scratch, Terms
+from sklearn_rational.factorial.series import SPIKE_SCALE, Tick, log_cauchy, unwatched
+
+CHUNK = 4096  # steps; hindsight reaches at least this far
+BRANCHES_PER_HYPOTHESIS = 128
+
+
+class Readings(NamedTuple):
+    """One or more series, end to end, in standard units and with the Gaussian channels first."""
+
+    values: FloatArray  # (channels, steps), NaN where missing
+    starts: BoolArray  # (steps,), True where a series begins
+    n_gaussian: int
+    is_binary: BoolArray  # (channels,), the Bernoulli channels
+    log_spike: FloatArray  # (steps,), log p(step | spike) + log_ways
+    log_ways: FloatArray  # (steps,), Σ log y! over the counts, which the beam leaves out
+
+    @classmethod
+    def of(
+        cls, values: FloatArray, starts: BoolArray, n_gaussian: int, is_binary: BoolArray
+    ) -> "Readings":
+        """In a spike, the Gaussian channels are Cauchy and the counts have a broad power law."""
+        counts = values[n_gaussian:]
+        log_ways = np.nansum(gammaln(counts + 1), axis=0)
+        log_counts = np.where(
+            is_binary[n_gaussian:, None],
+            0 * counts - np.log(2),
+            np.log(SPIKE_SCALE / ((counts + SPIKE_SCALE) * (counts + SPIKE_SCALE + 1))),
+        )
+        log_spike = log_cauchy(values[:n_gaussian]) + np.nansum(log_counts, axis=0) + log_ways
+        return cls(values, starts, n_gaussian, is_binary, log_spike, log_ways)
+
+    def take(self, steps: IntArray) -> "Readings":
+        """These steps; a new series begins wherever some are skipped."""
+        return self._replace(
+            values=self.values[:, steps],
+            starts=self.starts[steps] | (np.diff(steps, prepend=-2) != 1),
+            log_spike=self.log_spike[steps],
+            log_ways=self.log_ways[steps],
+        )
+
+
+class Effort(NamedTuple):
+    width: int  # the most hypotheses kept
+    margin: float  # nats behind the best at which one is dropped
+
+
+THOROUGH = Effort(64, 14.0)
+
+
+class Path(NamedTuple):
+    """One value of every discrete variable."""
+
+    counts: np.ndarray  # (groups, steps), int8
+    regime: np.ndarray  # (steps,), int8
+    fraction: np.ndarray  # (steps,), how much of a switch the reading shows; 1 unless blurred
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The counts, with a switch put off by a step if its reading shows less than half."""
+        counts, early = self.counts.copy(), np.flatnonzero(self.fraction < 0.5)
+        counts[:, early] = self.counts[:, early - 1]
+        return counts
+
+
+class BeamState(NamedTuple):
+    """The hypotheses after some step, from which the filter can go on."""
+
+    log_weight: FloatArray  # (hypotheses,)
+    counts: np.ndarray  # (hypotheses, groups)
+    regime: np.ndarray  # (hypotheses,)
+    moments: FloatArray  # (hypotheses, N_MOMENTS, channels)
+    ages: IntArray  # (hypotheses, groups)
+
+
+class Filtered(NamedTuple):
+    best: BoolArray  # (chains, steps), the most probable joint state given the steps so far
+    probabilities: FloatArray  # (chains, steps)
+    log_likelihood: float
+    state: BeamState
+
+
+def chains_of(counts: np.ndarray, copies: IntArray) -> BoolArray:
+    """Tied chains cannot be told apart, so the first n of a group stand for any n that are on."""
+    rank = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
+    return np.repeat(counts, copies, axis=0) > rank[:, None]
+
+
+def run_filter(
+    readings: Readings, model: Model, state: BeamState | None = None, effort: Effort = THOROUGH
+) -> Filtered:
+    """P(chains | steps so far), going on from ``state`` unless the first step starts a series."""
+    copies, n_steps = model.groups.copies, len(readings.starts)
+    on, best = np.zeros((n_steps, model.n_chains)), np.empty((n_steps, len(copies)), np.int8)
+    total = 0.0
+    for steps, lattice, state in _lattices(readings, model, effort, state):  # noqa: B020
+        _read_filtered(lattice, copies, on[steps], best[steps])
+        total += lattice.evidence.sum()
+    assert state is not None
+    return Filtered(chains_of(best.T, copies), np.minimum(on.T, 1), float(total), state)
+
+
+def best_path(
+    readings: Readings, model: Model, effort: Effort = THOROUGH, tick: Tick = unwatched
+) -> tuple[Path, float]:
+    """The path through each hypothesis's likeliest predecessor, and log p(readings)."""
+    n_steps, total = len(readings.starts), 0.0
+    counts = np.empty((len(model.groups.copies), n_steps), np.int8)
+    path = Path(counts, np.empty(n_steps, np.int8), np.empty(n_steps, np.float32))
+    for recent in _with_hindsight(readings, model, effort, False, tick):
+        total, place = total + recent[0][1].evidence.sum(), 0
+        for steps, lattice in recent:
+            place = _trace_back(lattice, place, steps.start, *path)
+    return path, float(total)
+
+
+def on_probabilities(readings: Readings, model: Model, effort: Effort = THOROUGH) -> FloatArray:
+    """P(chain on | all steps), as (chains, steps), by the backward recursion on the lattice."""
+    on = np.empty((len(readings.starts), model.n_chains))
+    for recent in _with_hindsight(readings, model, effort, True, unwatched):
+        newest, weights = recent[0][1], np.zeros((2, effort.width))
+        weights[0, : newest.n_alive[-1]] = np.exp(newest.log_weight[-1, : newest.n_alive[-1]])
+        weights /= weights.sum()
+        for steps, lattice in recent:
+            on[steps] = 0
+            _read_smoothed(lattice, model.groups.copies, weights, on[steps])
+    return np.minimum(on.T, 1)
+
+
+def _with_hindsight(
+    readings: Readings, model: Model, effort: Effort, linked: bool, tick: Tick
+) -> Iterator[list[tuple[slice, Lattice]]]:
+    """Yield each chunk with the one before it in the same series, whose reading it revises."""
+    recent: list[tuple[slice, Lattice]] = []
+    for steps, lattice, _ in _lattices(readings, model, effort, None, linked):
+        tick()
+        recent = [(steps, lattice), *recent[: not readings.starts[steps.start]]]
+        yield recent
+
+
+def _lattices(
+    readings: Readings, model: Model, effort: Effort, state: BeamState | None, linked: bool = False
+) -> Iterator[tuple[slice, Lattice, BeamState]]:
+    terms, width = _terms(model, readings.is_binary, effort.margin), effort.width
+    (n_groups, n_channels), n_steps = terms.weights.shape, len(readings.starts)
+    scratch = _scratch(width, n_groups, n_channels, len(terms.noise))
+    cuts = np.union1d(np.flatnonzero(readings.starts), np.arange(0, n_steps, CHUNK))
+    for start, stop in pairwise([*cuts.tolist(), n_steps]):
+        if state is None or readings.starts[start]:
+            state = _first_state(model)
+        steps, rows, n = slice(start, stop), (stop - start + 1, width), len(state.log_weight)
+        lattice = Lattice(
+            n_alive=np.full(rows[0], n),
+            log_weight=np.empty(rows),
+            counts=np.empty((*rows, n_groups), np.int8),
+            regime=np.empty(rows, np.int8),
+            fraction=np.empty(rows, np.float32),
+            parent=np.empty(rows, np.int16),
+            links=np.zeros((rows[0] * linked, width, width), np.float32),
+            evidence=np.empty(stop - start),
+        )
+        beliefs = Beliefs(
+            np.zeros((2, width, beam.N_MOMENTS, n_channels)), np.zeros((2, width, n_groups), int)
+        )
+        carried = [lattice.log_weight, lattice.counts, lattice.regime, *beliefs]
+        for array, value in zip(carried, state, strict=True):
+            array[0, :n] = value
+        values, log_spike, log_factor = _rotated(readings, model, steps)
+        beam.advance(values, log_spike, terms, lattice, beliefs, scratch)
+        lattice.evidence[:] += log_factor
+        last, n = [-1] * 3 + [(stop - start) % 2] * 2, lattice.n_alive[-1]
+        state = BeamState(*(a[row, :n].copy() for a, row in zip(carried, last, strict=True)))
+        yield steps, lattice, state
+
+
+def _rotated(
+    readings: Readings, model: Model, steps: slice
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The values and spike densities that the beam reads, and the log factor that it leaves out."""
+    values, log_spike = readings.values[:, steps], readings.log_spike[steps]
+    log_jacobian = 0.0
+    if len(model.rotation.mirrors):
+        gaussian = slice(readings.n_gaussian)
+        rotated = model.rotation.apply(values)
+        is_lost = np.isnan(rotated[gaussian])
+        log_jacobian = -np.log(model.rotation.unit) @ ~is_lost
+        if (is_lost != np.isnan(values[gaussian])).any():
+            kept = np.where(is_lost, np.nan, values[gaussian])
+            log_spike = log_spike + log_cauchy(kept) - log_cauchy(values[gaussian])
+        values = rotated
+    log_factor = log_jacobian - readings.log_ways[steps]
+    return np.ascontiguousarray(values.T), log_spike - log_jacobian, log_factor
+
+
+def _first_state(model: Model) -> BeamState:
+    """Every chain is off and of age 0, which makes its first move a draw from its long run."""
+    n_groups, n_channels = model.groups.weights.shape
+    moments = np.zeros((1, beam.N_MOMENTS, n_channels))
+    moments[0, beam.P11 : beam.P22 + 1, : model.n_gaussian] = model.background.spread
+    none = np.zeros((1, n_groups), int)
+    return BeamState(np.zeros(1), none.astype(np.int8), np.zeros(1, np.int8), moments, none)
+
+
+def _terms(model: Model, is_binary: BoolArray, margin: float) -> Terms:
+    groups, background = model.groups, model.background
+    prompt = groups.weights.T.copy()
+    prompt[: model.n_gaussian] *= 1 - background.lag[:, None]
+    with np.errstate(divide="ignore"):
+        log_regimes, log_blur = np.log(model.regime_rates), float(np.log(model.blur))
+    arrays = [
+        groups.weights, prompt, groups.copies, _KEYS[: len(groups.copies)], log_transitions(groups),
+        groups.size_variance, groups.chain_noise, model.baseline, *background, model.floor,
+        log_regimes, is_binary,
+    ]  # fmt: skip
+    moves = bool(background.memory.any() or background.lag.any())
+    contiguous = (np.array(array, order="C") for array in arrays)
+    return Terms(*contiguous, float(np.log1p(-model.blur)), log_blur, moves, margin)  # type: ignore[call-arg]
+
+
+_KEYS = np.random.default_rng(0).integers(2**48, size=4096)
+
+
+def _scratch(width: int, n_groups: int, n_channels: int, n_regimes: int) -> Scratch:
+    n_branches = BRANCHES_PER_HYPOTHESIS * width
+    n_places = 2 ** (2 * n_branches - 1).bit_length()
+    return Scratch(
+        whole=np.empty((n_branches, beam.N_WHOLE), int),
+        real=np.empty((n_branches, beam.N_REAL)),
+        channels=np.zeros((3, n_channels)),
+        groups=np.zeros((4, n_groups)),
+        peaks=np.empty(n_regimes),
+        events=np.empty(n_channels, int),
+        table=np.full(n_places, -1),
+        mass=np.empty(n_places),
+        filled=np.empty(n_branches, int),
+        rank=np.empty(n_places, int),
+        chosen=np.empty(width + 1, int),
+    )
+
+
+@kernel
+def _trace_back(
+    lattice: Lattice,
+    place: int,
+    start: int,
+    counts: np.ndarray,
+    regime: np.ndarray,
+    fraction: np.ndarray,
+) -> int:
+    """Write the path that ends in this hypothesis; return the one from which it came in."""
+    for t in range(len(lattice.evidence), 0, -1):
+        step = start + t - 1
+        for m in range(len(counts)):
+            counts[m, step] = lattice.counts[t, place, m]
+        regime[step], fraction[step] = lattice.regime[t, place], lattice.fraction[t, place]
+        place = lattice.parent[t, place]
+    return place
+
+
+@inlined
+def _shown(lattice: Lattice, t: int, h: int) -> np.ndarray:
+    is_early = lattice.fraction[t, h] < 0.5
+    return lattice.counts[t - 1, lattice.parent[t, h]] if is_early else lattice.counts[t, h]
+
+
+@inlined
+def _tally(counts: np.ndarray, copies: IntArray, weight: float, on: FloatArray) -> None:
+    first = 0
+    for m in range(len(copies)):
+        for i in range(counts[m]):
+            on[first + i] += weight
+        first += copies[m]
+
+
+@kernel
+def _read_filtered(lattice: Lattice, copies: IntArray, on: FloatArray, best: np.ndarray) -> None:
+    for t in range(len(on)):
+        total = 0.0
+        for h in range(lattice.n_alive[t + 1]):
+            weight = np.exp(lattice.log_weight[t + 1, h])
+            _tally(_shown(lattice, t + 1, h), copies, weight, on[t])
+            total += weight
+        for m in range(on.shape[1]):
+            on[t, m] /= total
+        counts = _shown(lattice, t + 1, 0)
+        for m in range(len(copies)):
+            best[t, m] = counts[m]
+
+
+@kernel
+def _read_smoothed(lattice: Lattice, copies: IntArray, weights: FloatArray, on: FloatArray) -> None:
+    """``weights[0]`` comes in as the posterior of the last row, and leaves as that of the first."""
+    for t in range(len(on), 0, -1):
+        for h in range(lattice.n_alive[t]):
+            _tally(_shown(lattice, t, h), copies, weights[0, h], on[t - 1])
+            for source in range(lattice.n_alive[t - 1]):
+                weights[1, source] += weights[0, h] * lattice.links[t, h, source]
+        for h in range(weights.shape[1]):
+            weights[0, h], weights[1, h] = weights[1, h], 0.0
