@@ -89,6 +89,10 @@ class RationalModel(StorableEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_encoder")
 
+    def _weighted(self, batch: Batch, *, first: bool, streaming: bool) -> Batch:
+        """The rows with the weights that they are learned with."""
+        return batch
+
     def _start(self, batch: Batch) -> None:
         """Fit the "auto" model from nothing. In a stream, the rows of the latest call come last."""
         raise NotImplementedError
@@ -115,6 +119,7 @@ class RationalModel(StorableEstimator):
             before = None if first else (self._encoder, self._settings)
             self._check_parameters(first=first)
             batch = self._learn_batch(X, y, sample_weight, classes, first=first)
+            batch = self._weighted(batch, first=first, streaming=streaming)
             if first and not batch.weights.any():
                 raise ValueError("sample_weight must contain at least one non-zero number.")
             self._n_latest = len(batch)
@@ -320,10 +325,13 @@ class RationalModel(StorableEstimator):
         0    1        0.9...  20      x0 = green (100%), x1 = long (100%)
         """
         rows = self._encode(X)
-        check_scalar(n_clusters, "n_clusters", Integral, min_val=1)
-        n_listed = len(rows.codes) * min(n_clusters, self.n_clusters_ + 1)
-        require_memory(8 * n_listed * (8 + self._encoder.label.n_values), f"{n_clusters=:,}")
+        self._check_listing(len(rows.codes), n_clusters)
         return explain(self._best_profiles, self._cluster_weights(rows), n_clusters)
+
+    def _check_listing(self, n_rows: int, n_clusters: int) -> None:
+        check_scalar(n_clusters, "n_clusters", Integral, min_val=1)
+        n_listed = n_rows * min(n_clusters, self.n_clusters_ + 1)
+        require_memory(8 * n_listed * (8 + self._encoder.label.n_values), f"{n_clusters=:,}")
 
     @property
     def feature_types_(self) -> list[str]:

@@ -1,33 +1,34 @@
 """The classifier."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rational._progress import Progress
+from sklearn_rational._report import Report
 from sklearn_rational._running import require_memory
-from sklearn_rational._typing import FloatArray, Seed
+from sklearn_rational._typing import FloatArray, IntArray, Seed
 from sklearn_rational.categorization.base import RationalModel
-from sklearn_rational.categorization.committee.members import (
-    MEMBERS,
-    Committee,
-    committee_method,
-    update_committee,
-)
-from sklearn_rational.categorization.committee.relevance import feature_relevance
-from sklearn_rational.categorization.families.discrete import value_probabilities
-from sklearn_rational.categorization.inference.posterior import Posterior
-from sklearn_rational.categorization.inference.prediction import (
-    column_probabilities,
-    with_new_cluster,
-)
-from sklearn_rational.categorization.rows import Rows
+from sklearn_rational.categorization.inference.prediction import column_probabilities
+from sklearn_rational.categorization.learning.class_weights import class_weights
+from sklearn_rational.categorization.learning.refinement.attribution import cell_contributions, mean_sizes
+from sklearn_rational.categorization.learning.refinement.fitting import refine, refitted
+from sklearn_rational.categorization.learning.refinement.migration import refined_from_format_1
+from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
+from sklearn_rational.categorization.learning.refinement.updating import updated
+from sklearn_rational.categorization.readout import attention, contributions
+from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.cells import as_array, in_order
 from sklearn_rational.categorization.tables.encoder import LABEL
+from sklearn_rational.categorization.tables.labels import present_labels
+
+NO_LABEL = "The model has seen no label yet: pass y to partial_fit."
 
 
 class RationalCategorizer(ClassifierMixin, RationalModel):
@@ -38,40 +39,47 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     numbers, missing cells and one-hot blocks.
 
     With numbers for ``coupling``, ``beta`` and ``beta_label`` this is exactly the published model.
-    Each that is "auto" is learned on held-out rows. When both betas are, the prediction is a
-    committee's: the clusters as counted, the same clusters with profiles tuned to the label, and
-    stored exemplars. See :doc:`/categorizer`.
+    If any is "auto", the clusters are then refined on the label loss, each attends to few features,
+    and a given number holds in that model. See :doc:`/categorizer`.
 
     Parameters
     ----------
     coupling : float in (0, 1) or "auto", default="auto"
         The prior probability that two rows share a cluster. Higher means fewer clusters.
     beta : float, array-like of shape (n_features,) or "auto", default="auto"
-        The prior count of each value of a discrete feature in each cluster. Lower means purer
-        clusters. A one-hot block is one feature.
+        The strength of the prior on each feature. In the published model it is the prior count of
+        each value in each cluster. Lower means sharper clusters that attend to more features. A
+        one-hot block is one feature.
     beta_label : float or "auto", default="auto"
-        The same for the label.
+        The prior count of each class in each cluster.
     inference : {"auto", "gibbs", "local_map", "particle_filter"}, default="auto"
         How partitions are found. "local_map" and "particle_filter" see each row once, in order.
         "auto" is "gibbs": chains that sweep the rows of the first call and then grow row by row.
     n_particles : int or "auto", default="auto"
-        The number of particles (100 if "auto") or Gibbs chains (up to 4 if "auto").
+        The number of particles (100 if "auto") or Gibbs chains (4, or 1 if a prior is "auto").
     n_sweeps : int or "auto", default="auto"
-        Gibbs sweeps after the first pass. "auto" is 20, or up to 10 if any prior is learned.
+        Gibbs sweeps after the first pass. "auto" is 20, or none if a prior is "auto".
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each row by that of its class. "balanced" gives every class the
+        same total; in a stream, it goes by the rows so far.
+    half_life : float, default=None
+        After this many further rows, a row counts half. None never forgets.
+    missing_values : scalar or list, default=None
+        Further markers of a gap, such as ``-999`` or ``"?"``.
     categories : "auto" or list of array-like, default="auto"
         The values of each feature, which makes it discrete; None for a feature that is to be read
         from the data. Learning a value that is not listed is an error.
     numeric_features : "auto", None, or array-like of str, int or bool, default="auto"
-        The numeric columns, by name, index or mask; all others are discrete. Under "auto" a column
-        of numbers is numeric if it has more than 10 distinct values or any that is not whole.
+        The numeric columns, by name, index or mask; all others are discrete. See :doc:`/tables`.
     numeric_prior : dict, default=None
-        Any of ``mu_0``, ``sigma_0``, ``lambda_0`` and ``a_0``, each a number or one for each
-        numeric column. The defaults are the papers': the mean, a quarter of the range, 1 and 1.
+        For the published model, any of ``mu_0``, ``sigma_0``, ``lambda_0`` and ``a_0``, each a
+        number or one for each numeric column. The defaults are the papers': the mean, a quarter of
+        the range, 1 and 1.
     one_hot : "auto", False or list of int, default="auto"
         The width of each block of columns, in order, with 1 for an ordinary column. "auto" reads
         0/1 columns as a block only where the first call leaves no real doubt; False never does.
     n_jobs : int, default=None
-        How many chains or folds joblib runs at once. It does not change the result.
+        How many chains or replicas joblib runs at once. It does not change the result.
     random_state : int, RandomState instance or None, default=None
         An int makes the result repeatable.
     verbose : int, default=0
@@ -88,25 +96,27 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     one_hot_ : list of int
         The number of input columns of each feature.
     coupling_ : float
-        The coupling, given or learned.
+        The coupling, given or chosen.
     beta_ : ndarray of shape (n_features,)
-        Each feature's beta, as a mean over its values; NaN for one that is not discrete.
+        Each feature's beta, given or learned; NaN for a number in the published model.
     beta_label_ : float
         The label's beta, as a mean over the classes.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        In proportion to the mean size of each input column's ``contributions``; they sum to 1. All
+        columns of a one-hot block have the same.
     feature_relevance_ : ndarray of shape (n_features,)
-        How far predictions move, in nats, when a feature is shuffled. Only if a prior is "auto".
-    member_weights_ : dict of str to float
-        The weight of "counts", "profiles" and "exemplars" in the prediction.
+        That mean size for each feature, in nats.
     n_clusters_ : int
-        The number of clusters in the most probable partition.
+        The number of clusters that predict, or of those in the most probable partition.
     assignments_ : ndarray of shape (n_samples,)
-        That partition's cluster for each row of the latest call.
+        The cluster of each row of the latest call.
     partitions_ : ndarray of shape (n_partitions, n_samples)
-        The same for every chain or distinct particle.
+        The same for every chain or distinct particle. If a prior is "auto", there is one.
     partition_weights_ : ndarray of shape (n_partitions,)
         Their weights.
     log_marginal_likelihood_ : float
-        The sum over all rows of log p(row, label | earlier rows).
+        The sum over all rows of log p(row, label | earlier rows). If a prior is "auto", that of
+        log p(label | row), estimated on held-out rows.
     n_samples_seen_ : int
         The number of rows learned.
     n_features_in_ : int
@@ -135,7 +145,11 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     array([0, 0, 0, 1, 2, 1])
     """
 
-    _committee: Committee | None
+    _reads_sparse = True
+    _sample_rows = 2**14
+    _refined: RefinedClusters | None  # under "auto", from the first label on
+    _seats: IntArray  # the cluster of each row of the latest call
+    _class_totals: FloatArray  # the weight of each class so far, if there is a class_weight
 
     def __init__(
         self,
@@ -146,6 +160,9 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         inference: str = "auto",
         n_particles: int | str = "auto",
         n_sweeps: int | str = "auto",
+        class_weight: dict[Any, float] | str | None = None,
+        half_life: float | None = None,
+        missing_values: Any = None,
         categories: Any = "auto",
         numeric_features: Any = "auto",
         numeric_prior: dict[str, Any] | None = None,
@@ -160,6 +177,9 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         self.inference = inference
         self.n_particles = n_particles
         self.n_sweeps = n_sweeps
+        self.class_weight = class_weight
+        self.half_life = half_life
+        self.missing_values = missing_values
         self.categories = categories
         self.numeric_features = numeric_features
         self.numeric_prior = numeric_prior
@@ -168,7 +188,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn these rows and forget any others.
 
         Parameters
@@ -177,6 +197,8 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
             Discrete and numeric columns, with or without missing cells.
         y : array-like of shape (n_samples,)
             The labels. A row whose label is None or NaN is learned without one.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A whole weight is that many copies of the row.
 
         Returns
         -------
@@ -188,12 +210,14 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
                 "RationalCategorizer requires y to be passed, but the target y is None."
             )
         with self._all_or_nothing():
-            self._learn(X, y, first=True, streaming=False)
+            self._learn(X, y, sample_weight, first=True, streaming=False)
             if not self._encoder.label.codes:
                 raise ValueError("Input y contains NaN only: fit needs at least one label.")
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learn more rows, also after ``fit``. A refused or interrupted call changes nothing.
 
         Parameters
@@ -204,41 +228,96 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
             Their labels, which may include new classes. None learns the rows without labels.
         classes : array-like of shape (n_classes,), default=None
             All the classes there will be. Once given, any other label is an error.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A whole weight is that many copies of the row.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        self._learn(X, y, None, classes, first=not self.__sklearn_is_fitted__(), streaming=True)
+        first = not self.__sklearn_is_fitted__()
+        self._learn(X, y, sample_weight, classes, first=first, streaming=True)
         return self
 
+    def _weighted(self, batch: Batch, *, first: bool, streaming: bool) -> Batch:
+        if first:
+            self._refined, self._class_totals = None, np.zeros(0)
+        if self.class_weight is None:
+            return batch
+        weights, self._class_totals = class_weights(
+            self.class_weight, self._encoder.label, batch, self._class_totals, streaming=streaming
+        )
+        return replace(batch, weights=weights)
+
     def _start(self, batch: Batch) -> None:
-        self._committee = None
-        self._update(batch, 1.0)
+        if not batch.weights[batch.rows.codes[:, LABEL] != MISSING].any():
+            self._seats = np.zeros(self._n_latest, np.uint8)
+            return
+        with Progress(self.verbose, "Refining") as progress:
+            arguments = self._encoder, self._settings, self._seed, self.n_jobs, progress
+            self._keep(*refine(batch, *arguments))
 
     def _update(self, batch: Batch, decay: float) -> None:
-        rows, first = batch.rows, self._committee is None
+        if self._refined is None:
+            self._start(batch)
+            return
         rng = np.random.default_rng([self._seed, self.n_samples_seen_])
-        with Progress(self.verbose, "Tuning") as progress:
-            self._committee = update_committee(
-                self._committee, self._settings, self._encoder, rows, rng, self.n_jobs, progress
-            )
-            prior = self._committee.priors.for_seating
-            if first:
-                method = committee_method(self._settings, rows, self._seed)
-                self._posterior = Posterior.before_any_row(prior, method)
-            self._posterior = self._posterior.extended(prior, rows, self.n_jobs, progress)
+        self._keep(*updated(self._refined, batch, self._stream.sample, decay, self._encoder, rng))
 
-    def _extend_published(self, batch: Batch, before: Any) -> None:
-        self._committee = None
-        super()._extend_published(batch, before)
+    def _retune(self, sample: Batch) -> None:
+        if self._refined is not None:
+            with Progress(self.verbose, "Refining") as progress:
+                arguments = self._encoder, self._settings, self._seed, self.n_jobs, progress
+                self._keep(*refitted(self._refined, self._seats, sample, *arguments))
 
-    def _probabilities(self, rows: Rows) -> FloatArray:
+    def _keep(self, refined: RefinedClusters, seats: IntArray) -> None:
+        self._refined = refined
+        self._seats = seats[-self._n_latest :].astype(np.min_scalar_type(seats.max()))
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        new = {"class_weight": None} | super()._from_format_1(state)
+        if "_encoder" in new:
+            new |= {"_refined": None, "_class_totals": np.zeros(0)}
+            if new.pop("_committee") is not None:
+                new["_refined"], new["_seats"] = refined_from_format_1(state, new["_encoder"])
+                del new["_posterior"]
+        return new
+
+    @property
+    def _is_published(self) -> bool:
+        return not self._fitted_encoder.auto
+
+    @property
+    def _model(self) -> RefinedClusters:
+        if self._refined is None:
+            raise NotFittedError(NO_LABEL)
+        return self._refined
+
+    def _probabilities(self, batch: Batch) -> FloatArray:
         """P(label | row), by the label's codes."""
-        if self._committee is None:
-            return column_probabilities(self._posterior.pooled, self._posterior.prior, rows, LABEL)
-        return self._committee.predict(self._posterior, rows)
+        if self._is_published:
+            posterior = self._posterior
+            return column_probabilities(posterior.pooled, posterior.prior, batch.rows, LABEL)
+        if self._refined is None:
+            n_classes = self._encoder.label.n_values
+            return np.full((len(batch), n_classes), 1 / n_classes)
+        return self._refined.predict(batch)
+
+    def _by_class(self, values: FloatArray) -> FloatArray:
+        """Put the last axis, which goes by the label's codes, in the order of ``classes_``."""
+        codes = self._encoder.label.codes
+        order = [codes[value] for value in in_order(codes)]
+        return values if order == sorted(order) else values[..., order]
+
+    def _rows_to_predict(self, X: Any, n_outputs: int = 1) -> Batch:
+        """Encode rows, for each of which ``n_outputs`` numbers a class will be returned."""
+        batch, n_classes = self._encode_batch(X), self._encoder.label.n_values
+        if not n_classes:
+            raise NotFittedError(NO_LABEL)
+        n_bytes = 8 * len(batch) * n_outputs * n_classes
+        require_memory(n_bytes, f"A result for {len(batch):,} rows and {n_classes:,} classes")
+        return batch
 
     def predict_proba(self, X: Any) -> FloatArray:
         """The probability of each class.
@@ -253,13 +332,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        rows, codes = self._encode(X), self._encoder.label.codes
-        if not codes:
-            raise ValueError("The model has seen no label yet: pass y or classes to partial_fit.")
-        require_memory(8 * len(rows.codes) * len(codes), f"Predicting {len(codes):,} classes for X")
-        probabilities = self._probabilities(rows)
-        order = [codes[value] for value in in_order(codes)]
-        return probabilities if order == sorted(order) else probabilities[:, order]
+        return self._by_class(self._probabilities(self._rows_to_predict(X)))
 
     def predict_log_proba(self, X: Any) -> FloatArray:
         """The log of ``predict_proba``.
@@ -292,19 +365,114 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def _cluster_weights(self, rows: Rows) -> Iterator[FloatArray]:
-        """Under a committee, each class's probability is shared out among that class's clusters."""
-        if self._committee is None or not self._encoder.label.codes:
-            yield from super()._cluster_weights(rows)
-            return
-        main = self._main
-        shares = value_probabilities(
-            with_new_cluster(main.partitions.clusters(main.best)), main.prior, LABEL
-        )
-        for chunk, weights, _ in self._best_profiles.memberships(rows):
-            yield weights * (
-                (self._probabilities(rows.take(chunk)) / (weights @ shares.T)) @ shares
-            )
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        accuracy : float
+            The share of those rows for which ``predict`` is right.
+        """
+        predicted = self.predict(X)
+        present, labels = present_labels(y, len(predicted))
+        weights = None if sample_weight is None else np.asarray(sample_weight)[present]
+        return float(accuracy_score(labels, predicted[present], sample_weight=weights))
+
+    def contributions(self, X: Any) -> FloatArray:
+        """How much each column, against not knowing it, raises the log probability of each class.
+
+        A one-hot block's contribution stands at its column that is 1. Where columns work together,
+        contributions need not sum to the prediction.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        contributions : ndarray of shape (n_samples, n_features_in_, n_classes)
+            In nats, in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> from sklearn_rational import RationalCategorizer
+        >>> X = [[colour, size] for colour in ("red", "yellow") for size in "SML"] * 20
+        >>> y = ["apple" if colour == "red" else "banana" for colour, _ in X]
+        >>> model = RationalCategorizer(random_state=0).fit(X, y)
+        >>> model.contributions([["red", "M"]])[0, :, 0].round(1)
+        array([0.7, 0. ])
+        """
+        batch = self._rows_to_predict(X, len(self._fitted_encoder.names))
+        if self._is_published:
+            cells = contributions.by_hiding(self._probabilities, batch, self._encoder)
+        else:
+            cells = cell_contributions(self._model, batch)
+        return self._by_class(contributions.by_column(cells, batch, self._encoder))
+
+    def describe_clusters(self) -> Report:
+        """Say what each cluster is like.
+
+        Returns
+        -------
+        report : Report
+            A dict of columns, with one row a cluster: ``cluster``, ``n_rows``, the ``share of``
+            each label, a ``summary`` of what draws rows to it, and for each feature its most
+            frequent value or its mean.
+
+        Examples
+        --------
+        >>> from sklearn_rational import RationalCategorizer
+        >>> X, y = [["red"]] * 30 + [["yellow"]] * 20, ["apple"] * 30 + ["banana"] * 20
+        >>> RationalCategorizer(random_state=0).fit(X, y).describe_clusters()["summary"].tolist()
+        ['x0 = red (100%)', 'x0 = yellow (100%)']
+        """
+        if self._is_published:
+            return super().describe_clusters()
+        return attention.describe(self._model, self._encoder)
+
+    def explain(self, X: Any, n_clusters: int = 3) -> Report:
+        """Say which clusters make the prediction for each row.
+
+        If a prior is "auto", ``predict_proba`` is the sum over all clusters of ``weight`` times
+        ``P(label)``. The published model lists the clusters of its most probable partition.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        n_clusters : int, default=3
+            The most clusters to list for one row, the heaviest first.
+
+        Returns
+        -------
+        report : Report
+            A dict of columns, with one row for each listed cluster: the ``row`` of ``X``, the
+            ``cluster`` (-1 for a new one), its ``weight``, its ``n_rows``, its ``P(label)`` for
+            each label, and its ``summary``.
+
+        Examples
+        --------
+        >>> from sklearn_rational import RationalCategorizer
+        >>> X, y = [["red"]] * 30 + [["yellow"]] * 20, ["apple"] * 30 + ["banana"] * 20
+        >>> RationalCategorizer(random_state=0).fit(X, y).explain([["yellow"]], n_clusters=1)
+        row  cluster  weight  n_rows  P(apple)  P(banana)  summary
+        0    1        ...     20      0.000...  0.999...   x0 = yellow (100%)
+        """
+        if self._is_published:
+            return super().explain(X, n_clusters)
+        batch = self._encode_batch(X)
+        self._check_listing(len(batch), n_clusters)
+        return attention.explain(self._model, self._encoder, batch, n_clusters)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -312,27 +480,59 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         return as_array(in_order(self._fitted_encoder.label.codes))
 
     @property
-    def beta_label_(self) -> float:
-        """The label's beta, given or learned, as a mean over the classes."""
-        check_is_fitted(self)
-        if self._committee is None or self._settings.beta_label:
-            return self._settings.beta_label or np.nan
-        return float(self._committee.priors.strengths[LABEL] / max(self._encoder.label.n_values, 1))
+    def coupling_(self) -> float:
+        """The coupling, given or chosen."""
+        return super().coupling_ if self._is_published else self._model.coupling
 
     @property
-    def member_weights_(self) -> dict[str, float]:
-        """The weight of each member of the committee in the prediction."""
+    def beta_(self) -> FloatArray:
+        """Each feature's beta, given or learned; NaN for a number in the published model."""
+        return super().beta_ if self._is_published else self._model.betas.copy()
+
+    @property
+    def beta_label_(self) -> float:
+        """The label's beta, as a mean over the classes."""
         check_is_fitted(self)
-        weights = [1.0] if self._committee is None else self._committee.blend.weights.tolist()
-        return dict.fromkeys(MEMBERS, 0.0) | dict(zip(MEMBERS, weights, strict=False))
+        return self._settings.beta_label or self._model.label_strength / self._model.n_classes
 
     @property
     def feature_relevance_(self) -> FloatArray:
-        """How far the predictions move, in nats, when each feature is shuffled."""
-        check_is_fitted(self)
-        if self._committee is None:
-            raise AttributeError(
-                "feature_relevance_ needs the sample of rows that is kept only when coupling, beta "
-                "or beta_label is 'auto'."
-            )
-        return feature_relevance(self._probabilities, self._committee.sample.rows, self._encoder)
+        """The mean size of each feature's contributions, in nats."""
+        if not self._is_published:
+            return self._model.importances.copy()
+        batch = contributions.typical_rows(self._posterior, self._seed)
+        cells = contributions.by_hiding(self._probabilities, batch, self._encoder)
+        return mean_sizes(cells, batch.weights, len(self._encoder.features))
+
+    @property
+    def feature_importances_(self) -> FloatArray:
+        """The relevance of each input column's feature, scaled to sum to 1."""
+        sizes = np.repeat(self.feature_relevance_, self.one_hot_)
+        return sizes / sizes.sum() if sizes.any() else sizes
+
+    @property
+    def n_clusters_(self) -> int:
+        """The number of clusters that predict, or of those in the most probable partition."""
+        return super().n_clusters_ if self._is_published else len(self._model.cluster_classes)
+
+    @property
+    def assignments_(self) -> IntArray:
+        """The cluster of each row of the latest call."""
+        return super().assignments_ if self._is_published else self._seats.astype(np.intp)
+
+    @property
+    def partitions_(self) -> IntArray:
+        """The cluster of each row of the latest call in every partition, (n_partitions, n_rows)."""
+        return super().partitions_ if self._is_published else self.assignments_[None]
+
+    @property
+    def partition_weights_(self) -> FloatArray:
+        """The weight of each of ``partitions_``; they sum to 1."""
+        return super().partition_weights_ if self._is_published else np.ones(1)
+
+    @property
+    def log_marginal_likelihood_(self) -> float:
+        """The sum over all rows of log p(row, label | earlier rows), or of log p(label | row)."""
+        if self._is_published:
+            return super().log_marginal_likelihood_
+        return self._model.log_likelihood

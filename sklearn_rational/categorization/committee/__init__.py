@@ -1,1 +1,0 @@
-"""What "auto" adds to the categorizer: learned priors and a committee of three members."""

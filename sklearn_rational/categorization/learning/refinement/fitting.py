@@ -1,0 +1,217 @@
+"""Both stages, from labelled rows to refined clusters."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_rational._progress import Progress
+from sklearn_rational._running import require_memory
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.inference.methods import Method
+from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros
+from sklearn_rational.categorization.learning.pooling import pooled
+from sklearn_rational.categorization.learning.refinement.attribution import importances
+from sklearn_rational.categorization.learning.refinement.folds import make_folds
+from sklearn_rational.categorization.learning.refinement.matching import match_columns
+from sklearn_rational.categorization.learning.refinement.model import RefinedClusters, Replicas
+from sklearn_rational.categorization.learning.refinement.scoring import FLOOR, NOBODYS
+from sklearn_rational.categorization.learning.refinement.seeding import (
+    coupling_for,
+    seat,
+    seated_rows,
+)
+from sklearn_rational.categorization.learning.refinement.terms import (
+    Basis,
+    Terms,
+    in_order_of_appearance,
+    make_basis,
+    row_length,
+    take,
+    tally,
+    terms_of,
+)
+from sklearn_rational.categorization.learning.refinement.training import (
+    BETAS,
+    REPLICA_TABLES,
+    Training,
+    make_geometry,
+    train,
+)
+from sklearn_rational.categorization.rows import MISSING
+from sklearn_rational.categorization.settings import Settings, feature_betas
+from sklearn_rational.categorization.tables.batch import Batch
+from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
+from sklearn_rational.categorization.tables.features import NUMERIC, SPARSE
+
+SLACK_ROWS = 4
+MOST_ROWS, MOST_CELLS, FEWEST_ROWS = 2**18, 2**22, 2**12  # that are trained on
+COVERED = 0.75  # of each class's weight that a stream's sample must stand for, to start anew
+N_REPLICAS, USUAL_CLUSTERS, N_SWEEPS = 4, 32, 0
+WIDE, LONG = 4000, 50_000  # terms that call for half the usual clusters, and rows for twice
+DAMPING, SQUARE_A_ROW = 40.0, 0.1  # where a stream's sums of squared gradients start
+
+
+def _training_rows(batch: Batch, seed: int) -> Batch:
+    """The distinct labelled rows in random order, or as many as are worth the time and memory."""
+    weights = np.where(batch.rows.codes[:, LABEL] == MISSING, 0, batch.weights)
+    if (weights != weights.round()).any():  # then they are no counts, and only their ratios matter
+        weights /= weights.max()
+        weights *= weights.sum() / (weights @ weights)  # Kish's effective sample size
+    n_cells = sum(part.shape[1] for part in batch.rows)
+    most = np.clip(MOST_CELLS // n_cells, FEWEST_ROWS, MOST_ROWS)
+    if np.count_nonzero(weights) > most:
+        # Each row's chance goes by its weight, and no class is left without a few rows.
+        labels, rng = batch.rows.codes[:, LABEL] + 1, np.random.default_rng(seed)
+        totals = np.bincount(labels, weights)
+        rates = np.maximum(most / totals.sum(), WIDTH / np.maximum(totals, 1))
+        chances = np.minimum(weights * rates[labels], 1)
+        rows = np.flatnonzero(rng.random(len(batch)) < chances)
+        batch, weights = batch.take(rows), weights[rows] / chances[rows]
+    return pooled(replace(batch, weights=weights), seed)[0]
+
+
+def _log_n_possible(encoder: Encoder) -> float:
+    if any(feature.kind in (NUMERIC, SPARSE) for feature in encoder.features):
+        return np.inf
+    return float(np.log(np.maximum(encoder.n_values[LABEL + 1 :], 1)).sum())
+
+
+def _usual_clusters(n_rows: int, n_terms: int, n_classes: int) -> int:
+    usual = USUAL_CLUSTERS * (0.5 if n_terms > WIDE else 2 if n_rows > LONG else 1)
+    return int(max(usual, 2 * n_classes))
+
+
+def _method(settings: Settings, seed: int) -> Method:
+    """One chain and few sweeps will do, as the clusters are only a start."""
+    n_sweeps = N_SWEEPS if settings.n_sweeps is None else settings.n_sweeps
+    n_chains = 1 if settings.inference == "gibbs" else None
+    settings = settings._replace(n_particles=settings.n_particles or n_chains, n_sweeps=n_sweeps)
+    return settings.method(seed)
+
+
+def unassigned(
+    basis: Basis,
+    replicas: Replicas,
+    gates: FloatArray,
+    terms: Terms,
+    batch: Batch,
+    encoder: Encoder,
+    priors: tuple[float, FloatArray, float | None],
+) -> RefinedClusters:
+    """The model with these tables, whose columns are matched on the rows of ``batch``."""
+    clusters, classes = match_columns(replicas, terms, batch.rows.codes[:, LABEL])
+    n_terms, n_rows = len(basis.values), len(batch)
+    totals = tally(terms, np.zeros(n_rows), np.ones(n_rows), (n_terms, 1))[:, 0]
+    return RefinedClusters(
+        basis,
+        replicas,
+        clusters,
+        classes,
+        np.zeros((n_terms, len(classes))),
+        encoder.label.n_values,
+        *priors,
+        importances=np.zeros(len(encoder.features)),
+        log_likelihood=0.0,
+        gates=np.append(1, gates[basis.groups[1:]]).astype(np.float32),
+        squares=(DAMPING + SQUARE_A_ROW * abs(totals)).astype(np.float32),
+        row_weight=1.0,
+    )
+
+
+def refine(
+    batch: Batch,
+    encoder: Encoder,
+    settings: Settings,
+    seed: int,
+    n_jobs: int | None,
+    progress: Progress,
+) -> tuple[RefinedClusters, IntArray]:
+    """Fit from nothing, to rows of which some have a label. Also returns each row's cluster."""
+    rows, rng = _training_rows(batch, seed), np.random.default_rng(seed)
+    codes, _ = in_order_of_appearance(rows.rows.codes[:, LABEL])
+    places = np.zeros(encoder.label.n_values, np.int32)
+    places[codes] = np.arange(len(codes))
+    labels = places[rows.rows.codes[:, LABEL]]
+    basis = make_basis(rows, encoder)
+    n_terms = len(basis.values)
+
+    seated = seated_rows(labels)
+    counts = np.bincount(labels[seated])
+    usual = _usual_clusters(len(rows), n_terms, len(codes))
+    coupling = settings.coupling or coupling_for(usual, counts)
+    n_tables = (REPLICA_TABLES + len(BETAS) + 2) * N_REPLICAS
+    require_memory(
+        4 * n_tables * n_terms * usual + 8 * len(rows) * (row_length(basis, rows) + 2 * WIDTH),
+        f"Learning {len(codes):,} classes from {len(rows):,} rows of {len(encoder.names):,} columns",
+    )
+    terms = terms_of(basis, rows)
+    seated_terms = take(terms, seated)
+    seats, classes = seat(basis, seated_terms, labels[seated], coupling, _method(settings, seed))
+    seated_terms = take(seated_terms, np.flatnonzero(seats >= 0))
+
+    log_n_possible = _log_n_possible(encoder)
+    folds = make_folds(terms, n_terms, labels, rows.weights, log_n_possible, N_REPLICAS, rng)
+    totals = tally(terms, np.zeros(len(rows)), folds.weights, (n_terms, 1))[:, 0]
+    first_stage = seated[seats >= 0], seated_terms, seats[seats >= 0], classes
+    training = Training(make_geometry(basis, totals), terms, labels, folds, *first_stage, seed)
+    candidates = [feature_betas(b, encoder) for b in ([settings.beta] if settings.beta else BETAS)]
+    chosen, trained, loss = train(
+        training, [betas[basis.features] for betas in candidates], n_jobs, progress
+    )
+
+    own = training.classes
+    own = np.where(own == NOBODYS, NOBODYS, codes[own.astype(np.intp)]).astype(np.float32)
+    table = aligned_zeros((n_terms, N_REPLICAS * len(own)), np.float32)
+    replicas = Replicas(
+        np.concatenate([replica.table for replica in trained], axis=1, out=table),
+        len(own) * np.arange(N_REPLICAS + 1),
+        np.full(N_REPLICAS, 1 / N_REPLICAS),
+        np.tile(own, N_REPLICAS),
+    )
+    gates = np.mean([replica.gates for replica in trained], axis=0)
+    priors = coupling, candidates[chosen], settings.beta_label
+    model = unassigned(basis, replicas, gates, terms, rows, encoder, priors)
+    del terms, training, trained
+    model, seats = populated(model, batch, rows)
+    labelled = batch.weights[batch.rows.codes[:, LABEL] != MISSING].sum()
+    return replace(model, log_likelihood=-loss * labelled), seats
+
+
+def populated(model: RefinedClusters, batch: Batch, sample: Batch) -> tuple[RefinedClusters, IntArray]:
+    """The model with the rows of ``batch`` assigned and its largest clusters first, and the seats."""
+    tallies = np.zeros(model.tallies.shape)
+    seats, _ = model.assign(batch, tallies)
+    order = np.argsort(-tallies[0].astype(np.float32), kind="stable")
+    places = np.argsort(order)
+    model = replace(
+        model,
+        clusters=places[model.clusters],
+        cluster_classes=model.cluster_classes[order],
+        tallies=tallies.take(order, axis=1),
+        row_weight=float(batch.weights.sum() / len(sample)),
+    )
+    return replace(model, importances=importances(model, sample)), places[seats]
+
+
+def refitted(
+    running: RefinedClusters, seats: IntArray, sample: Batch, *arguments: Any
+) -> tuple[RefinedClusters, IntArray]:
+    """A fit to a stream's sample if that predicts better than the running model, or else that.
+
+    ``seats`` are clusters of the running model, and ``arguments`` are the rest of ``refine``'s.
+    """
+    sample = sample.take(np.flatnonzero((sample.rows.codes[:, LABEL] != MISSING) * sample.weights))
+    held = np.bincount(sample.rows.codes[:, LABEL], sample.weights, running.n_classes)
+    # A class's share of the sample is a draw, so allow it the weight of a few of the heaviest rows.
+    slack = SLACK_ROWS * np.median(sample.weights) * (held > 0) if len(sample) else 0
+    if not len(sample) or (held + slack + running.row_weight < COVERED * running.class_weights).any():
+        return running, seats
+    fresh, fresh_seats = refine(sample, *arguments)
+    old_seats, likelihoods = running.assign(sample, np.zeros(running.tallies.shape))
+    # The running model has learned these rows, so the comparison favours it.
+    if not fresh.log_likelihood > sample.weights @ np.log(likelihoods + FLOOR):
+        return replace(running, importances=importances(running, sample)), seats
+    overlap = np.zeros((len(running.cluster_classes), len(fresh.cluster_classes)), np.float32)
+    np.add.at(overlap, (old_seats, fresh_seats), 1)
+    return replace(fresh, log_likelihood=running.log_likelihood), overlap.argmax(axis=1)[seats]

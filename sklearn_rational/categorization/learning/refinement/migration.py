@@ -1,0 +1,2 @@
+def refined_from_format_1(state, encoder):
+    raise NotImplementedError

@@ -1,0 +1,161 @@
+"""The kernels that weigh clusters for a row, and the gradient of the label loss.
+
+``table[t, k]`` is what term ``t`` adds to the log of P(k) P(row | k). Every cluster belongs to one
+class, and its number is held as a float32 in ``classes``. The number of clusters is ``padded``.
+"""
+
+import math
+
+import numpy as np
+
+from sklearn_rational._compile import inlined, kernel
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.inference.simd import (
+    WIDTH,
+    broadcast,
+    largest,
+    load,
+    store,
+    total,
+)
+from sklearn_rational.categorization.learning.refinement.terms import Terms
+
+NOBODYS = -1  # the class of a column that only pads
+NEVER = -1e4  # its constant term
+TINY = 1e-20  # keeps a class that has underflowed learnable
+FLOOR = 1e-4  # one confident miss should not decide a choice
+SETTLED = 0.9995  # a label this probable has too small a gradient to be worth a step
+
+
+@inlined
+def score_row(table: FloatArray, terms: Terms, i: int, out: FloatArray, j: int) -> None:
+    """Set ``out[j]`` to the scores of row ``i``."""
+    starts, ids, sizes = terms
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    for k in range(0, table.shape[1], WIDTH):
+        p, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        a = load(table, (0, k))
+        b = c = d = broadcast(table, 0)
+        while p + three < end:  # four sums, so that none waits for the one before
+            a += load(table, (ids[p], k)) * sizes[p]
+            b += load(table, (ids[p + one], k)) * sizes[p + one]
+            c += load(table, (ids[p + two], k)) * sizes[p + two]
+            d += load(table, (ids[p + three], k)) * sizes[p + three]
+            p += four
+        while p < end:
+            b += load(table, (ids[p], k)) * sizes[p]
+            p += one
+        store(out, (j, k), (a + b) + (c + d))
+
+
+@inlined
+def exponentiate(scores: FloatArray, j: int, start: int, stop: int) -> float:
+    """Replace some scores of row ``j`` by weights of at most 1, and return their sum."""
+    top = largest(load(scores, (j, start)))
+    for k in range(start + WIDTH, stop, WIDTH):
+        here = largest(load(scores, (j, k)))
+        top = here if here > top else top
+    mass = broadcast(scores, 0)
+    for k in range(start, stop, WIDTH):
+        weight = math.exp(load(scores, (j, k)) - top) + TINY
+        store(scores, (j, k), weight)
+        mass += weight
+    return total(mass)
+
+
+@inlined
+def _class_mass(weights: FloatArray, classes: FloatArray, label: int, start: int, stop: int) -> float:
+    mass = broadcast(weights, 0)
+    for k in range(start, stop, WIDTH):
+        mass += load(weights, (0, k)) * (load(classes, k) == label)
+    return total(mass)
+
+
+@inlined
+def label_gradient(
+    scores: FloatArray, classes: FloatArray, label: int, start: int, stop: int
+) -> bool:
+    """Replace some of ``scores[0]`` by d(-log P(label)) / d score; False if that is negligible."""
+    mass = exponentiate(scores, 0, start, stop)
+    right = _class_mass(scores, classes, label, start, stop)
+    if right > SETTLED * mass or right == 0:
+        return False
+    for k in range(start, stop, WIDTH):
+        pull = np.float32(1) / mass - (load(classes, k) == label) * (np.float32(1) / right)
+        store(scores, (0, k), load(scores, (0, k)) * pull)
+    return True
+
+
+@kernel
+def score(table: FloatArray, terms: Terms, rows: IntArray, out: FloatArray) -> None:
+    """Set ``out``, (len(rows), n_clusters), to the scores of ``rows``."""
+    for j in range(len(out)):
+        score_row(table, terms, rows[j], out, j)
+
+
+@kernel
+def normalise(
+    scores: FloatArray,
+    bounds: IntArray,
+    shares: FloatArray,
+    classes: FloatArray,
+    purities: FloatArray,
+    base_rates: FloatArray,
+    out: FloatArray,
+) -> None:
+    """Turn scores into P(cluster | row), and set ``out`` to P(class | row).
+
+    Replica ``m`` has the columns between ``bounds[m]`` and ``bounds[m + 1]``, whose probabilities
+    sum to ``shares[m]``. A cluster gives its purity to its class and the rest by the base rates.
+    """
+    n_classes = out.shape[1]
+    for j in range(len(out)):
+        impure = broadcast(scores, 0)
+        for m in range(len(shares)):
+            factor = shares[m] / exponentiate(scores, j, bounds[m], bounds[m + 1])
+            for k in range(bounds[m], bounds[m + 1], WIDTH):
+                store(scores, (j, k), load(scores, (j, k)) * factor)
+                impure += load(scores, (j, k)) * (1 - load(purities, k))
+        rest = total(impure)
+        for c in range(n_classes):
+            out[j, c] = rest * base_rates[c]
+        if n_classes < WIDTH:
+            for c in range(n_classes):
+                own = broadcast(scores, 0)
+                for k in range(0, len(classes), WIDTH):
+                    own += load(scores, (j, k)) * load(purities, k) * (load(classes, k) == c)
+                out[j, c] += total(own)
+        else:
+            for k in range(len(classes)):
+                if classes[k] != NOBODYS:
+                    out[j, int(classes[k])] += scores[j, k] * purities[k]
+        mass = 0.0
+        for c in range(n_classes):
+            mass += out[j, c]
+        for c in range(n_classes):
+            out[j, c] /= mass
+
+
+@kernel
+def _label_probabilities(
+    table: FloatArray,
+    classes: FloatArray,
+    terms: Terms,
+    labels: IntArray,
+    rows: IntArray,
+    scores: FloatArray,
+    out: FloatArray,
+) -> None:
+    for j in range(len(rows)):
+        score_row(table, terms, rows[j], scores, 0)
+        mass = exponentiate(scores, 0, 0, len(classes))
+        out[j] = _class_mass(scores, classes, labels[rows[j]], 0, len(classes)) / mass
+
+
+def label_losses(
+    table: FloatArray, classes: FloatArray, terms: Terms, labels: IntArray, rows: IntArray
+) -> FloatArray:
+    """-log P(label | row) under one replica."""
+    scores, out = np.empty((1, len(classes)), np.float32), np.empty(len(rows))
+    _label_probabilities(table, classes, terms, labels, rows, scores, out)
+    return -np.log(out + FLOOR)

@@ -1,0 +1,99 @@
+"""The first stage: a Dirichlet process sorts some of the rows into clusters of one class each."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import digamma, xlogy
+
+from sklearn_rational._progress import Progress
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.families.layout import make_prior
+from sklearn_rational.categorization.inference.methods import Method
+from sklearn_rational.categorization.inference.posterior import Posterior
+from sklearn_rational.categorization.learning.refinement.folds import rank_in_class
+from sklearn_rational.categorization.learning.refinement.terms import (
+    FLAG,
+    NUMBER,
+    Basis,
+    Terms,
+    tally,
+)
+from sklearn_rational.categorization.rows import MISSING, Rows
+
+SEATED_ROWS = 512
+SEATED_GROUPS = 16  # those that say most about the label
+N_BINS = 3  # for a number
+PURE = 1e-30  # the label's beta, so that classes do not share a cluster
+STRENGTH = 16.0  # the sum of a feature's betas; enough that the coupling decides the count
+SURPLUS = 1.25  # clusters kept, over the number that the coupling leads one to expect
+MOST_CLUSTERS = 128
+
+
+def seated_rows(labels: IntArray) -> IntArray:
+    """The first rows of each class. Small classes get more than their share."""
+    roots = np.sqrt(np.bincount(labels))
+    return np.flatnonzero(rank_in_class(labels) < (SEATED_ROWS * roots / roots.sum())[labels])
+
+
+def expected_clusters(coupling: float, counts: IntArray) -> float:
+    """The prior mean number of clusters, for classes with these numbers of rows."""
+    alpha = (1 - coupling) / coupling / len(counts)
+    if alpha > counts.sum() ** 2:  # the difference below would be all rounding
+        return float(counts.sum())
+    return float(alpha * (digamma(alpha + counts) - digamma(alpha)).sum())
+
+
+def coupling_for(n_clusters: int, counts: IntArray) -> float:
+    """The coupling, to two digits, at which about this many clusters are kept."""
+    wanted = min((n_clusters - 1) / SURPLUS, (len(counts) + counts.sum()) / 2)
+    bounds = np.log([1e-6, 0.9])
+    if expected_clusters(0.9, counts) >= wanted:
+        return 0.9
+    root = brentq(lambda x: expected_clusters(np.exp(x), counts) - wanted, *bounds, xtol=1e-3)
+    unit = 10 ** (np.floor(root / np.log(10)) - 1)
+    return float(f"{np.ceil(np.exp(root) / unit) * unit:.2g}")
+
+
+def _discrete(basis: Basis, terms: Terms, labels: IntArray) -> IntArray:
+    """The label, then a code for each of the groups that say most about it."""
+    kinds = basis.kinds[basis.kinds != FLAG]
+    widths = 1 + (kinds == NUMBER)
+    codes = terms.ids[terms.starts[:-1, None] + np.cumsum(widths) - widths].astype(np.int64)
+    codes -= basis.starts[: len(kinds)] + 1
+    n_intervals = np.diff(basis.starts)[: len(kinds)] - 2
+    binned = np.where(kinds == NUMBER, codes * N_BINS // np.maximum(n_intervals, N_BINS), codes)
+    codes = np.where(codes == MISSING, MISSING, binned)
+    if len(kinds) > SEATED_GROUPS:
+        counts = tally(terms, labels, np.ones(len(labels)), (len(basis.values), labels.max() + 1))
+        chance = np.outer(counts.sum(axis=1), counts[0] / len(labels))
+        excess = 2 * (xlogy(counts, counts) - xlogy(counts, chance)).sum(axis=1)  # G statistic
+        excess -= (counts.shape[1] - 1) * counts.any(axis=1)
+        evidence = np.add.reduceat(excess, basis.starts[:-1])[: len(kinds)]
+        codes = codes[:, np.argsort(-evidence, kind="stable")[:SEATED_GROUPS]]
+    return np.column_stack([labels, codes]).astype(np.int32, order="C")
+
+
+def _betas(column: IntArray) -> FloatArray:
+    counts = np.bincount(column + 1, minlength=2)[1:] + 0.5
+    return STRENGTH * counts / counts.sum()
+
+
+def seat(
+    basis: Basis, terms: Terms, labels: IntArray, coupling: float, method: Method
+) -> tuple[IntArray, IntArray]:
+    """The cluster of each row, or -1 if it is too small to keep, and the class of each cluster."""
+    codes, counts = _discrete(basis, terms, labels), np.bincount(labels)
+    betas = [np.full(len(counts), PURE), *map(_betas, codes.T[1:])]
+    prior = make_prior(coupling, np.array([len(beta) for beta in betas]), np.concatenate(betas))
+    rows = Rows(codes, np.empty((len(codes), 0)))
+    posterior = Posterior.before_any_row(prior, method).extended(prior, rows, None, Progress())
+    seats = posterior.seats[posterior.best].astype(np.int64) * len(counts) + labels
+    clusters, seats, sizes = np.unique(seats, return_inverse=True, return_counts=True)
+    classes = clusters % len(counts)
+
+    by_size = np.argsort(-sizes, kind="stable")
+    in_turn = by_size[np.argsort(rank_in_class(classes[by_size]), kind="stable")]
+    n_kept = min(SURPLUS * expected_clusters(coupling, counts), max(MOST_CLUSTERS, 2 * len(counts)))
+    kept = in_turn[: max(int(n_kept), len(counts))]
+    places = np.full(len(clusters), -1)
+    places[kept] = np.arange(len(kept))
+    return places[seats], classes[kept]

@@ -1,0 +1,246 @@
+"""The second stage: refine the clusters' tables on the label loss, and choose beta.
+
+Several replicas start from the same clusters, and each is trained without one fold. Their loss on
+those folds chooses beta, the number of steps and the sharpness. They then predict together.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_rational._progress import Progress, run_tasks
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.inference.simd import aligned_zeros, padded
+from sklearn_rational.categorization.learning.refinement.descent import (
+    VALUE,
+    Geometry,
+    Parameters,
+    Rates,
+    descend,
+)
+from sklearn_rational.categorization.learning.refinement.folds import Folds
+from sklearn_rational.categorization.learning.refinement.scoring import (
+    NEVER,
+    NOBODYS,
+    label_losses,
+)
+from sklearn_rational.categorization.learning.refinement.terms import (
+    FLAG,
+    NUMBER,
+    Basis,
+    Terms,
+    group_shares,
+    tally,
+)
+
+BETAS = (0.1, 1.0)  # tried under "auto"; the first is for tables too small to tell
+PENALTY = 0.016  # the precision of the parameters at beta = 1, over the root of the number of rows
+RELEVANCE_PENALTY = 1.0  # over that precision, for each value of a group
+NUMBER_VALUES = 4  # what a number counts as there
+CODE_SCALE, RISE_SCALE, LINE_SCALE, FLAG_SCALE = 0.7, 2.0, 0.5, 1.0  # the priors' relative widths
+FROM_CLUSTERS, JITTER = 0.3, 0.15  # the two parts of the first weights
+FIRST_ATTENTION = 0.5
+FEW_GROUPS = 20  # with more, the first weights and relevances are smaller
+RATES = 0.12, 0.05, 0.03  # of weights, attentions and relevances
+DROPOUT, N_MASKS, HIDDEN = 0.15, 251, -30.0
+FEWEST_FOR_DROPOUT = 4  # clusters of a class
+BATCH_SIZE, FIRST_STEPS, GROWTH, N_STAGES = 128, 20, 1.35, 9  # each stage is longer than the last
+MANY_ROWS = 3000  # from here on batches and stages grow with the rows
+MOST_WORK, FEWEST_STAGES = 2**30, 4  # table entries visited by a replica, for MANY_ROWS
+STEP_WORK = 8  # what a step costs for each table entry, in visits
+PATIENCE, LEAST_GAIN = 2, 0.001  # stop after this many stages that gain less held-out loss
+BLIND_STAGES = 4  # where nothing is held out
+ENOUGH_HELD_OUT = 1200  # rows, to choose on
+SHARPNESS, SHARPNESS_PRECISION = 2 ** np.linspace(-0.25, 0.75, 5), 8.0
+SHORTEST_ORDER = 4096
+WORK_A_CALL = 2**28  # between two returns to Python
+REPLICA_TABLES = 8  # the memory of a replica in training
+
+
+class Replica(NamedTuple):
+    """One trained copy of the clusters."""
+
+    table: FloatArray  # (n_terms, n_clusters)
+    gates: FloatArray  # (n_groups,) the clusters' typical attention, times the relevance
+
+
+class Trial(NamedTuple):
+    """The first replicas under one beta, at the stage with the least held-out loss."""
+
+    loss: float
+    n_stages: int
+    replicas: list[Replica]
+
+
+def make_geometry(basis: Basis, totals: FloatArray) -> Geometry:
+    """The geometry for rows whose terms have these total weights."""
+    groups, firsts = basis.groups[1:], basis.starts[:-1]
+
+    def group_sum(values: FloatArray) -> FloatArray:
+        return np.append(1, np.bincount(groups, values[1:])[groups])
+
+    kinds = np.append(FLAG, basis.kinds[groups])
+    shares = group_shares(basis, totals)
+    knots = np.where(kinds == NUMBER, np.nan_to_num(basis.values), 0)
+    knots /= group_sum(abs(knots) / len(knots)) + np.finfo(float).tiny  # keeps squares finite
+    deviations = np.sqrt(group_sum(shares * (knots - group_sum(shares * knots)) ** 2))
+    spans = np.divide(np.diff(knots, prepend=0), deviations, where=deviations > 0, out=knots * 0)
+    rises = RISE_SCALE / np.sqrt(np.maximum(group_sum(np.ones(len(knots))), 2 * NUMBER_VALUES))
+    scales = np.choose(kinds, [CODE_SCALE, rises, FLAG_SCALE])
+    lines = firsts[basis.kinds == NUMBER] + 1
+    scales[lines - 1], scales[lines], spans[lines] = CODE_SCALE, LINE_SCALE, 0
+    scales[firsts[totals[firsts] == 0]] = 0  # a gap is evidence only where training had gaps
+    return Geometry(basis.kinds, basis.starts, *np.array([shares, spans, scales], np.float32))
+
+
+def resampled(weights: FloatArray, length: int, rng: np.random.Generator) -> IntArray:
+    """Rows in random order, each about as often as its weight says (systematic resampling)."""
+    ends = (np.cumsum(weights) * (length / weights.sum()) + rng.random()).astype(np.int64)
+    return rng.permutation(np.repeat(np.arange(len(weights)), np.diff(ends, prepend=0)))
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that the replicas of one fit share."""
+
+    geometry: Geometry
+    terms: Terms
+    labels: IntArray
+    folds: Folds
+    seated: IntArray  # the rows in the first stage's clusters,
+    seated_terms: Terms
+    seats: IntArray  # and the cluster of each
+    cluster_classes: IntArray
+    seed: int
+
+    @property
+    def classes(self) -> FloatArray:
+        """The class of each column of a table."""
+        classes = np.full(padded(len(self.cluster_classes)), NOBODYS, np.float32)
+        classes[: len(self.cluster_classes)] = self.cluster_classes
+        return classes
+
+    def _schedule(self) -> tuple[int, float, IntArray]:
+        """The batch size, the work of a step, and the step at which each stage ends."""
+        n_rows, n_entries, n_terms = len(self.labels), len(self.terms.ids), len(self.geometry.spans)
+        size = max(1, n_rows / MANY_ROWS)
+        batch_size = int(min(BATCH_SIZE * size**0.25, max(n_rows / 3, BATCH_SIZE / 4)))
+        work = (2 * batch_size * n_entries / n_rows + STEP_WORK * n_terms) * len(self.classes)
+        stops = np.cumsum(FIRST_STEPS * GROWTH ** np.arange(N_STAGES))
+        stops = stops[: max(FEWEST_STAGES, np.searchsorted(stops, MOST_WORK / work))]
+        return batch_size, work, (stops * size**0.4).astype(int)
+
+    def _first_parameters(self, weights: FloatArray, rng: np.random.Generator) -> Parameters:
+        """Each cluster starts from how its rows differ from its class."""
+        kinds, starts, _, spans, _ = self.geometry
+        classes, shape = self.cluster_classes, (len(spans), len(self.classes))
+        trained = weights[self.seated] > 0
+        sums = tally(self.seated_terms, self.seats, trained * 1.0, (shape[0], len(classes)))
+        away = sums - np.outer(sums.sum(axis=1), sums[0]) / max(trained.sum(), 1)
+        away /= sums[0] + 1
+        # A knot's weight is a rise, which every row at or above the knot has climbed.
+        above = np.cumsum(away[::-1], axis=0)[::-1]
+        is_knot = np.append(False, np.repeat(kinds == NUMBER, np.diff(starts)))
+        away[is_knot] = above[is_knot]
+
+        narrow = min(1, math.sqrt(FEW_GROUPS / max(len(kinds), 1)))
+        first = aligned_zeros((3, *shape), np.float32)
+        first[VALUE] = JITTER * narrow * rng.standard_normal(shape, np.float32)
+        first[VALUE, :, : len(classes)] += FROM_CLUSTERS * away
+        sizes = np.bincount(self.labels, weights) + 1 / len(classes)
+        first[VALUE, 0] = NEVER
+        first[VALUE, 0, : len(classes)] = np.log(sizes / np.bincount(classes))[classes]
+        attention = aligned_zeros((3, len(kinds), shape[1]), np.float32)
+        relevance = np.zeros((3, len(kinds)), np.float32)
+        attention[VALUE], relevance[VALUE] = FIRST_ATTENTION, np.where(kinds == FLAG, 1, narrow)
+        return Parameters(first, attention, relevance, *aligned_zeros((3, *shape), np.float32))
+
+    def stages(self, fold: int, betas: FloatArray, progress: Progress) -> Iterator[Replica]:
+        """Train one replica, with a beta for each group, and yield it after each stage."""
+        rng, weights = np.random.default_rng([self.seed, fold]), self.folds.weights.copy()
+        rows, held_out = self.folds.held_out[fold]
+        weights[rows] = np.maximum(weights[rows] - held_out, 0)
+        if not weights.any():
+            weights = self.folds.weights
+        parameters, classes = self._first_parameters(weights, rng), self.classes
+        n_rows = np.count_nonzero(weights)
+        order = resampled(weights, n_rows * max(2, SHORTEST_ORDER // n_rows), rng)
+        masks = (HIDDEN * (rng.random((N_MASKS, len(classes)), np.float32) < DROPOUT)).astype("f4")
+        n_alike = np.bincount(self.cluster_classes)[self.cluster_classes]
+        masks[:, np.flatnonzero(n_alike < FEWEST_FOR_DROPOUT)] = 0
+
+        kinds, n_values = self.geometry.kinds, np.diff(self.geometry.starts) - 2
+        n_values = np.where(kinds == NUMBER, NUMBER_VALUES, np.maximum(n_values, 1))
+        penalty = np.minimum(PENALTY * betas / math.sqrt(self.folds.weights.sum()), 1e6)
+        penalties = np.array([penalty, RELEVANCE_PENALTY * n_values * penalty], np.float32)
+        (batch_size, work, stops), start = self._schedule(), 0
+        scores, stride = aligned_zeros((1, len(classes)), np.float32), 1 + int(WORK_A_CALL / work)
+        for stop in stops.tolist():
+            rates = Rates(*np.array([*RATES, 2 / (stop - start)], np.float32))
+            fixed = self.geometry, parameters, penalties, rates, classes, masks, self.terms
+            for first in range(start, stop, stride):
+                last = min(first + stride, stop)
+                descend(*fixed, self.labels, order, batch_size, first, last, scores)
+                progress.advance((last - first) * batch_size)
+            attention = parameters.attention[VALUE, :, : len(self.cluster_classes)]
+            gates = np.sqrt((attention**2).mean(axis=1)) * parameters.relevance[VALUE]
+            start = stop
+            yield Replica(parameters.average.copy(), gates)
+
+    def held_out_loss(self, replicas: list[Replica], sharpness: float = 1.0) -> float:
+        """The summed loss of the first replicas, each on its own fold."""
+        loss, classes = 0.0, self.classes
+        for replica, (rows, weights) in zip(replicas, self.folds.held_out, strict=False):
+            table = replica.table if sharpness == 1 else replica.table * np.float32(sharpness)
+            loss += weights @ label_losses(table, classes, self.terms, self.labels, rows)
+        return loss
+
+
+def _trial(training: Training, n_replicas: int, betas: FloatArray, progress: Progress) -> Trial:
+    held_out = sum(weights.sum() for _, weights in training.folds.held_out[:n_replicas])
+    runs = [training.stages(fold, betas, progress) for fold in range(n_replicas)]
+    best, n_stale = Trial(math.inf, 0, []), 0
+    for n_stages, replicas in enumerate(map(list, zip(*runs, strict=True)), 1):
+        if not held_out:
+            if n_stages == BLIND_STAGES:
+                return Trial(0.0, n_stages, replicas)
+            continue
+        loss = training.held_out_loss(replicas) / held_out
+        n_stale = 0 if loss < best.loss - LEAST_GAIN else n_stale + 1
+        if loss < best.loss:
+            best = Trial(loss, n_stages, replicas)
+        if n_stale == PATIENCE:
+            break
+    return best
+
+
+def _replica(
+    training: Training, fold: int, betas: FloatArray, n_stages: int, progress: Progress
+) -> Replica:
+    stages = training.stages(fold, betas, progress)
+    for _ in range(n_stages - 1):
+        next(stages)
+    return next(stages)
+
+
+def train(
+    training: Training, candidates: list[FloatArray], n_jobs: int | None, progress: Progress
+) -> tuple[int, list[Replica], float]:
+    """The place of the best candidate betas, the replicas under them, and their held-out loss."""
+    sizes = [len(rows) for rows, _ in training.folds.held_out]
+    n_first = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), ENOUGH_HELD_OUT)))
+    trials = run_tasks(_trial, [(training, n_first, c, progress) for c in candidates], n_jobs)
+    chosen = int(np.argmin([trial.loss for trial in trials]))
+    _, n_stages, replicas = trials[chosen]
+    tasks = [(training, f, candidates[chosen], n_stages, progress) for f in range(len(sizes))]
+    if n_first < len(sizes):
+        replicas = replicas + run_tasks(_replica, tasks[n_first:], n_jobs)
+
+    losses = np.array([training.held_out_loss(replicas, s) for s in SHARPNESS])
+    best = np.argmin(losses + SHARPNESS_PRECISION / 2 * np.log(SHARPNESS) ** 2)
+    held_out = sum(weights.sum() for _, weights in training.folds.held_out)
+    sharpened = [Replica(r.table * np.float32(SHARPNESS[best]), r.gates) for r in replicas]
+    return chosen, sharpened, losses[best] / held_out if held_out else math.nan
