@@ -16,7 +16,10 @@ from sklearn_rational._typing import FloatArray, IntArray, Seed
 from sklearn_rational.categorization.base import RationalModel
 from sklearn_rational.categorization.inference.prediction import column_probabilities
 from sklearn_rational.categorization.learning.class_weights import class_weights
-from sklearn_rational.categorization.learning.refinement.attribution import cell_contributions, mean_sizes
+from sklearn_rational.categorization.learning.refinement.attribution import (
+    cell_contributions,
+    mean_sizes,
+)
 from sklearn_rational.categorization.learning.refinement.fitting import refine, refitted
 from sklearn_rational.categorization.learning.refinement.migration import refined_from_format_1
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters

@@ -25,7 +25,9 @@ def _listed(class_weight: Any, label: Feature, streaming: bool) -> FloatArray:
     unknown = [value for value, code in zip(class_weight, codes, strict=True) if code == MISSING]
     # A fold may lack a class, but then it lacks no weight. In a stream, a class may yet come.
     if unknown and len(codes) - len(unknown) < label.n_values and (label.declared or not streaming):
-        raise ValueError(f"class_weight names {unknown}, but the classes are {[*label.codes][:10]}.")
+        raise ValueError(
+            f"class_weight names {unknown}, but the classes are {[*label.codes][:10]}."
+        )
     weights = np.ones(label.n_values + 1)
     weights[codes] = list(class_weight.values())
     return weights[:-1]

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import rel_entr
 
 from sklearn_rational._report import Report, shown
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.profiles import Profiles
 from sklearn_rational.categorization.tables.cells import as_array, in_order
+from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import DISCRETE, NUMERIC, ONE_HOT, Feature
 
 NEW_CLUSTER = -1
@@ -33,15 +34,21 @@ class Trait(NamedTuple):
         return f"{self.name} = {shown(self.typical[k])} ({self.strength[k]:.0%})"
 
 
+def value_names(encoder: Encoder, feature: Feature) -> np.ndarray:
+    """What to call each code. A block's values are named after its columns."""
+    if feature.kind == ONE_HOT and list(feature.codes) == list(range(feature.n_values)):
+        return as_array(
+            [encoder.names[j].removeprefix(f"{feature.name}_") for j in feature.columns]
+        )
+    return feature.values
+
+
 def _discrete_trait(profiles: Profiles, feature: Feature) -> Trait:
-    counts, values = profiles.counts(feature)[:-1], list(feature.codes)
-    if feature.kind == ONE_HOT and values == list(range(len(values))):
-        names = profiles.encoder.names[feature.column : feature.column + len(values)]
-        values = [name.removeprefix(f"{feature.name}_") for name in names]
+    counts, values = profiles.counts(feature)[:-1], value_names(profiles.encoder, feature)
     observed = counts.sum(axis=1)
     shares = counts / np.maximum(observed, 1)[:, None]
     overall = counts.sum(axis=0) / max(observed.sum(), 1)
-    typical = as_array(values)[counts.argmax(axis=1)]
+    typical = values[counts.argmax(axis=1)]
     if not observed.all():
         typical = np.where(observed > 0, typical, np.nan if typical.dtype != object else None)  # type: ignore[arg-type]
     # A value that few members share says little, however rare it is elsewhere.
@@ -81,8 +88,9 @@ def _summaries(all_traits: list[Trait], n_clusters: int) -> np.ndarray:
     return summaries
 
 
-def _by_label(profiles: Profiles, shares: FloatArray, heading: str) -> dict[str, Any]:
-    codes = profiles.encoder.label.codes
+def by_label(encoder: Encoder, shares: FloatArray, heading: str) -> dict[str, Any]:
+    """A column for each class, in sorted order."""
+    codes = encoder.label.codes
     return {heading.format(label): shares[:, codes[label]] for label in in_order(codes)}
 
 
@@ -95,31 +103,47 @@ def describe(profiles: Profiles) -> Report:
     report = Report(
         cluster=np.arange(len(sizes)),
         n_rows=sizes.astype(np.int64),
-        **_by_label(profiles, shares, "share of {}"),
+        **by_label(profiles.encoder, shares, "share of {}"),
         summary=_summaries(all_traits, len(sizes)),
     )
-    for trait in all_traits:
-        name = trait.name
-        while name in report:
-            name += "_"
-        report[name] = trait.typical
+    return with_columns(report, ((trait.name, trait.typical) for trait in all_traits))
+
+
+def with_columns(report: Report, columns: Iterable[tuple[str, np.ndarray]]) -> Report:
+    """Add columns under the user's names, none of which may replace another."""
+    for name, cells in columns:
+        free = name
+        while free in report:
+            free += "_"
+        report[free] = cells
     return report
+
+
+def listing(weights: Iterable[FloatArray], n: int) -> tuple[IntArray, IntArray, FloatArray]:
+    """The row, cluster and weight of each row's ``n`` heaviest, from chunks of the weights."""
+    chosen, heaviest = [], []
+    for chunk in weights:
+        chosen.append(np.argsort(-chunk, axis=1)[:, :n].copy())
+        heaviest.append(np.take_along_axis(chunk, chosen[-1], axis=1))
+    clusters = np.concatenate(chosen).ravel()
+    return (
+        np.arange(len(clusters)) // chosen[0].shape[1],
+        clusters,
+        np.concatenate(heaviest).ravel(),
+    )
 
 
 def explain(profiles: Profiles, weights: Iterable[FloatArray], n_clusters: int) -> Report:
     """One row for each of the heaviest clusters of each row, from chunks of their weights."""
-    sizes = profiles.clusters[SIZE]
-    chosen, heaviest = [], []
-    for chunk in weights:
-        chosen.append(np.argsort(-chunk, axis=1)[:, :n_clusters].copy())
-        heaviest.append(np.take_along_axis(chunk, chosen[-1], axis=1))
-    k = np.concatenate(chosen).ravel()
+    sizes, (rows, k, heaviest) = profiles.clusters[SIZE], listing(weights, n_clusters)
     summaries = np.append(_summaries(traits(profiles), len(sizes)), "a new cluster")
     return Report(
-        row=np.arange(len(k)) // chosen[0].shape[1],
+        row=rows,
         cluster=np.where(k < len(sizes), k, NEW_CLUSTER),
-        weight=np.concatenate(heaviest).ravel(),
+        weight=heaviest,
         n_rows=np.append(sizes, 0).astype(np.int64)[k],
-        **_by_label(profiles, profiles.discrete(profiles.encoder.label).round(15)[k], "P({})"),
+        **by_label(
+            profiles.encoder, profiles.discrete(profiles.encoder.label).round(15)[k], "P({})"
+        ),
         summary=summaries[k],
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from sklearn_rational._progress import Progress
 from sklearn_rational._running import require_memory
@@ -14,8 +15,8 @@ from sklearn_rational.categorization.learning.pooling import pooled
 from sklearn_rational.categorization.learning.refinement.attribution import importances
 from sklearn_rational.categorization.learning.refinement.folds import make_folds
 from sklearn_rational.categorization.learning.refinement.matching import match_columns
-from sklearn_rational.categorization.learning.refinement.model import RefinedClusters, Replicas
-from sklearn_rational.categorization.learning.refinement.scoring import FLOOR, NOBODYS
+from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
+from sklearn_rational.categorization.learning.refinement.scoring import FLOOR, NOBODYS, Replicas
 from sklearn_rational.categorization.learning.refinement.seeding import (
     coupling_for,
     seat,
@@ -156,7 +157,7 @@ def refine(
     first_stage = seated[seats >= 0], seated_terms, seats[seats >= 0], classes
     training = Training(make_geometry(basis, totals), terms, labels, folds, *first_stage, seed)
     candidates = [feature_betas(b, encoder) for b in ([settings.beta] if settings.beta else BETAS)]
-    chosen, trained, loss = train(
+    chosen, trained, power, loss = train(
         training, [betas[basis.features] for betas in candidates], n_jobs, progress
     )
 
@@ -168,6 +169,7 @@ def refine(
         len(own) * np.arange(N_REPLICAS + 1),
         np.full(N_REPLICAS, 1 / N_REPLICAS),
         np.tile(own, N_REPLICAS),
+        power,
     )
     gates = np.mean([replica.gates for replica in trained], axis=0)
     priors = coupling, candidates[chosen], settings.beta_label
@@ -178,7 +180,9 @@ def refine(
     return replace(model, log_likelihood=-loss * labelled), seats
 
 
-def populated(model: RefinedClusters, batch: Batch, sample: Batch) -> tuple[RefinedClusters, IntArray]:
+def populated(
+    model: RefinedClusters, batch: Batch, sample: Batch
+) -> tuple[RefinedClusters, IntArray]:
     """The model with the rows of ``batch`` assigned and its largest clusters first, and the seats."""
     tallies = np.zeros(model.tallies.shape)
     seats, _ = model.assign(batch, tallies)
@@ -205,13 +209,21 @@ def refitted(
     held = np.bincount(sample.rows.codes[:, LABEL], sample.weights, running.n_classes)
     # A class's share of the sample is a draw, so allow it the weight of a few of the heaviest rows.
     slack = SLACK_ROWS * np.median(sample.weights) * (held > 0) if len(sample) else 0
-    if not len(sample) or (held + slack + running.row_weight < COVERED * running.class_weights).any():
+    if (
+        not len(sample)
+        or (held + slack + running.row_weight < COVERED * running.class_weights).any()
+    ):
         return running, seats
     fresh, fresh_seats = refine(sample, *arguments)
     old_seats, likelihoods = running.assign(sample, np.zeros(running.tallies.shape))
     # The running model has learned these rows, so the comparison favours it.
     if not fresh.log_likelihood > sample.weights @ np.log(likelihoods + FLOOR):
         return replace(running, importances=importances(running, sample)), seats
-    overlap = np.zeros((len(running.cluster_classes), len(fresh.cluster_classes)), np.float32)
-    np.add.at(overlap, (old_seats, fresh_seats), 1)
-    return replace(fresh, log_likelihood=running.log_likelihood), overlap.argmax(axis=1)[seats]
+    seats = translated(seats, old_seats, fresh_seats)
+    return replace(fresh, log_likelihood=running.log_likelihood), seats
+
+
+def translated(seats: IntArray, old: IntArray, new: IntArray) -> IntArray:
+    """Old clusters as new ones, by where rows that have a seat in both mostly sit."""
+    shape = 1 + max(int(seats.max()), int(old.max())), 1 + int(new.max())
+    return csr_array((np.ones(len(old)), (old, new)), shape).argmax(axis=1).ravel()[seats]

@@ -9,8 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.learning.refinement.model import Replicas
-from sklearn_rational.categorization.learning.refinement.scoring import NOBODYS
+from sklearn_rational.categorization.learning.refinement.scoring import NOBODYS, Replicas
 from sklearn_rational.categorization.learning.refinement.terms import Terms, take
 
 MATCHED_ROWS = 512  # of each class

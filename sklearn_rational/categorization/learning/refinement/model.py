@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_rational._compile import kernel
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.learning.refinement.scoring import NOBODYS, normalise, score
+from sklearn_rational.categorization.learning.refinement.scoring import (
+    NOBODYS,
+    Replicas,
+    normalise,
+    score,
+)
 from sklearn_rational.categorization.learning.refinement.terms import (
     Basis,
     Terms,
@@ -22,16 +26,6 @@ from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL
 
 LABEL_STRENGTH = 0.02  # the sum of the label's betas under "auto"
-
-
-@record("replicas")
-class Replicas(NamedTuple):
-    """The tables of all the replicas, side by side."""
-
-    table: FloatArray  # (n_terms, n_columns) float32
-    bounds: IntArray  # (n_replicas + 1,) the first column of each replica
-    shares: FloatArray  # (n_replicas,) their weights in the prediction
-    classes: FloatArray  # (n_columns,) float32; NOBODYS in a column that only pads
 
 
 @kernel
@@ -91,17 +85,15 @@ class RefinedClusters:
         return rates / rates.sum()
 
     @cached_property
-    def purities(self) -> FloatArray:
-        """P(label | cluster) is the purity for its own class, plus the rest by the base rates."""
-        sizes = np.maximum(self.tallies[0], 1)
-        purities = (sizes / (sizes + self.label_strength)).astype(np.float32)
-        return np.minimum(purities, np.nextafter(np.float32(1), np.float32(0)))
+    def impurities(self) -> FloatArray:
+        """The part of P(label | cluster) that goes by the base rates; the rest is its class's."""
+        return self.label_strength / (np.maximum(self.tallies[0], 1) + self.label_strength)
 
     def label_probabilities(self, clusters: IntArray) -> FloatArray:
         """P(label | cluster), (len(clusters), n_classes)."""
-        purities = self.purities[clusters].astype(float)
-        probabilities = np.outer(1 - purities, self.base_rates)
-        probabilities[np.arange(len(clusters)), self.cluster_classes[clusters]] += purities
+        impurities = self.impurities[clusters]
+        probabilities = np.outer(impurities, self.base_rates)
+        probabilities[np.arange(len(clusters)), self.cluster_classes[clusters]] += 1 - impurities
         return probabilities
 
     def scores(self, terms: Terms) -> FloatArray:
@@ -113,7 +105,8 @@ class RefinedClusters:
     def normalise(self, scores: FloatArray) -> FloatArray:
         """Turn ``scores`` into P(column | row) in place, and return P(class | row)."""
         out = np.empty((len(scores), self.n_classes))
-        normalise(scores, *self.replicas[1:], self.purities[self.clusters], self.base_rates, out)
+        impurities = self.impurities[self.clusters].astype(np.float32)
+        normalise(scores, self.replicas, impurities, self.base_rates, np.empty(self.n_classes), out)
         return out
 
     def chunks(self, batch: Batch) -> Iterator[tuple[slice, Terms]]:
@@ -133,7 +126,11 @@ class RefinedClusters:
         firsts = self.clusters[columns].searchsorted(np.arange(len(self.cluster_classes)))
         for _, terms in self.chunks(batch):
             self.normalise(weights := self.scores(terms))
-            yield np.add.reduceat(weights[:, columns], firsts, axis=1, dtype=float)
+            shares = np.add.reduceat(weights[:, columns], firsts, axis=1, dtype=float)
+            masses = np.zeros((self.n_classes, len(shares)))
+            np.add.at(masses, self.cluster_classes, shares.T)
+            shares *= masses[self.cluster_classes].T ** (self.replicas.power - 1)
+            yield shares / shares.sum(axis=1, keepdims=True)
 
     def assign(self, batch: Batch, tallies: FloatArray) -> tuple[IntArray, FloatArray]:
         """Each row's cluster and P(label | row), which is 1 without a label. Adds to ``tallies``."""
@@ -144,6 +141,8 @@ class RefinedClusters:
             probabilities = self.normalise(weights := self.scores(terms))
             own = probabilities[np.arange(len(labels)), labels]
             likelihoods[chunk] = np.where(labels == MISSING, 1, own)
-            _most_probable(weights, self.replicas.classes, self.clusters, labels, sums, seats[chunk])
+            _most_probable(
+                weights, self.replicas.classes, self.clusters, labels, sums, seats[chunk]
+            )
             add_tallies(terms, seats[chunk], batch.weights[chunk], tallies)
         return seats, likelihoods

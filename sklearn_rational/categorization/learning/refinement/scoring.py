@@ -5,10 +5,12 @@ class, and its number is held as a float32 in ``classes``. The number of cluster
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
+from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.simd import (
     WIDTH,
@@ -21,10 +23,21 @@ from sklearn_rational.categorization.inference.simd import (
 from sklearn_rational.categorization.learning.refinement.terms import Terms
 
 NOBODYS = -1  # the class of a column that only pads
-NEVER = -1e4  # its constant term
+NEVER = -1e9  # its constant term
 TINY = 1e-20  # keeps a class that has underflowed learnable
 FLOOR = 1e-4  # one confident miss should not decide a choice
 SETTLED = 0.9995  # a label this probable has too small a gradient to be worth a step
+
+
+@record("replicas")
+class Replicas(NamedTuple):
+    """The tables of all the replicas, side by side."""
+
+    table: FloatArray  # (n_terms, n_columns) float32
+    bounds: IntArray  # (n_replicas + 1,) the first column of each replica
+    shares: FloatArray  # (n_replicas,) their weights in the prediction
+    classes: FloatArray  # (n_columns,) float32; NOBODYS in a column that only pads
+    power: float  # each class's mean probability is raised to this (response scaling)
 
 
 @inlined
@@ -64,20 +77,14 @@ def exponentiate(scores: FloatArray, j: int, start: int, stop: int) -> float:
 
 
 @inlined
-def _class_mass(weights: FloatArray, classes: FloatArray, label: int, start: int, stop: int) -> float:
-    mass = broadcast(weights, 0)
-    for k in range(start, stop, WIDTH):
-        mass += load(weights, (0, k)) * (load(classes, k) == label)
-    return total(mass)
-
-
-@inlined
 def label_gradient(
     scores: FloatArray, classes: FloatArray, label: int, start: int, stop: int
 ) -> bool:
     """Replace some of ``scores[0]`` by d(-log P(label)) / d score; False if that is negligible."""
-    mass = exponentiate(scores, 0, start, stop)
-    right = _class_mass(scores, classes, label, start, stop)
+    mass, own = exponentiate(scores, 0, start, stop), broadcast(scores, 0)
+    for k in range(start, stop, WIDTH):
+        own += load(scores, (0, k)) * (load(classes, k) == label)
+    right = total(own)
     if right > SETTLED * mass or right == 0:
         return False
     for k in range(start, stop, WIDTH):
@@ -96,66 +103,42 @@ def score(table: FloatArray, terms: Terms, rows: IntArray, out: FloatArray) -> N
 @kernel
 def normalise(
     scores: FloatArray,
-    bounds: IntArray,
-    shares: FloatArray,
-    classes: FloatArray,
-    purities: FloatArray,
+    replicas: Replicas,
+    impurities: FloatArray,
     base_rates: FloatArray,
+    rests: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Turn scores into P(cluster | row), and set ``out`` to P(class | row).
+    """Turn scores into P(column | row) before the power, and set ``out`` to P(class | row).
 
-    Replica ``m`` has the columns between ``bounds[m]`` and ``bounds[m + 1]``, whose probabilities
-    sum to ``shares[m]``. A cluster gives its purity to its class and the rest by the base rates.
+    A column gives its impurity to all classes by the base rates, and the rest to its own.
     """
-    n_classes = out.shape[1]
+    (_, bounds, shares, classes, power), n_classes = replicas, out.shape[1]
     for j in range(len(out)):
-        impure = broadcast(scores, 0)
         for m in range(len(shares)):
             factor = shares[m] / exponentiate(scores, j, bounds[m], bounds[m + 1])
             for k in range(bounds[m], bounds[m + 1], WIDTH):
                 store(scores, (j, k), load(scores, (j, k)) * factor)
-                impure += load(scores, (j, k)) * (1 - load(purities, k))
-        rest = total(impure)
-        for c in range(n_classes):
-            out[j, c] = rest * base_rates[c]
         if n_classes < WIDTH:
             for c in range(n_classes):
-                own = broadcast(scores, 0)
+                mass = impure = broadcast(scores, 0)
                 for k in range(0, len(classes), WIDTH):
-                    own += load(scores, (j, k)) * load(purities, k) * (load(classes, k) == c)
-                out[j, c] += total(own)
+                    own = load(scores, (j, k)) * (load(classes, k) == c)
+                    mass, impure = mass + own, impure + own * load(impurities, k)
+                out[j, c], rests[c] = total(mass), total(impure)
         else:
+            for c in range(n_classes):
+                out[j, c] = rests[c] = 0
             for k in range(len(classes)):
                 if classes[k] != NOBODYS:
-                    out[j, int(classes[k])] += scores[j, k] * purities[k]
-        mass = 0.0
+                    out[j, int(classes[k])] += scores[j, k]
+                    rests[int(classes[k])] += scores[j, k] * impurities[k]
+        whole = rest = 0.0
         for c in range(n_classes):
-            mass += out[j, c]
+            gain = 1.0
+            if power != 1 and out[j, c] > 0:
+                gain = math.exp(np.float32(power - 1) * math.log(np.float32(out[j, c])))
+            whole, rest = whole + out[j, c] * gain, rest + rests[c] * gain
+            out[j, c] = (out[j, c] - rests[c]) * gain
         for c in range(n_classes):
-            out[j, c] /= mass
-
-
-@kernel
-def _label_probabilities(
-    table: FloatArray,
-    classes: FloatArray,
-    terms: Terms,
-    labels: IntArray,
-    rows: IntArray,
-    scores: FloatArray,
-    out: FloatArray,
-) -> None:
-    for j in range(len(rows)):
-        score_row(table, terms, rows[j], scores, 0)
-        mass = exponentiate(scores, 0, 0, len(classes))
-        out[j] = _class_mass(scores, classes, labels[rows[j]], 0, len(classes)) / mass
-
-
-def label_losses(
-    table: FloatArray, classes: FloatArray, terms: Terms, labels: IntArray, rows: IntArray
-) -> FloatArray:
-    """-log P(label | row) under one replica."""
-    scores, out = np.empty((1, len(classes)), np.float32), np.empty(len(rows))
-    _label_probabilities(table, classes, terms, labels, rows, scores, out)
-    return -np.log(out + FLOOR)
+            out[j, c] = (out[j, c] + rest * base_rates[c]) / whole

@@ -1,7 +1,7 @@
 """The second stage: refine the clusters' tables on the label loss, and choose beta.
 
 Several replicas start from the same clusters, and each is trained without one fold. Their loss on
-those folds chooses beta, the number of steps and the sharpness. They then predict together.
+those folds chooses beta, the number of steps and the power. They then predict together.
 """
 
 import math
@@ -23,9 +23,12 @@ from sklearn_rational.categorization.learning.refinement.descent import (
 )
 from sklearn_rational.categorization.learning.refinement.folds import Folds
 from sklearn_rational.categorization.learning.refinement.scoring import (
+    FLOOR,
     NEVER,
     NOBODYS,
-    label_losses,
+    Replicas,
+    normalise,
+    score,
 )
 from sklearn_rational.categorization.learning.refinement.terms import (
     FLAG,
@@ -54,7 +57,8 @@ STEP_WORK = 8  # what a step costs for each table entry, in visits
 PATIENCE, LEAST_GAIN = 2, 0.001  # stop after this many stages that gain less held-out loss
 BLIND_STAGES = 4  # where nothing is held out
 ENOUGH_HELD_OUT = 1200  # rows, to choose on
-SHARPNESS, SHARPNESS_PRECISION = 2 ** np.linspace(-0.25, 0.75, 5), 8.0
+POWERS, POWER_PRECISION = 2 ** np.linspace(-0.25, 1, 6), 8.0
+SCORES_A_CHUNK = 2**17
 SHORTEST_ORDER = 4096
 WORK_A_CALL = 2**28  # between two returns to Python
 REPLICA_TABLES = 8  # the memory of a replica in training
@@ -190,12 +194,20 @@ class Training:
             start = stop
             yield Replica(parameters.average.copy(), gates)
 
-    def held_out_loss(self, replicas: list[Replica], sharpness: float = 1.0) -> float:
+    def held_out_loss(self, replicas: list[Replica], power: float = 1.0) -> float:
         """The summed loss of the first replicas, each on its own fold."""
-        loss, classes = 0.0, self.classes
-        for replica, (rows, weights) in zip(replicas, self.folds.held_out, strict=False):
-            table = replica.table if sharpness == 1 else replica.table * np.float32(sharpness)
-            loss += weights @ label_losses(table, classes, self.terms, self.labels, rows)
+        loss, classes, n_classes = 0.0, self.classes, self.cluster_classes.max() + 1
+        pure = np.zeros_like(classes), np.zeros(n_classes), np.empty(n_classes)
+        step = 1 + SCORES_A_CHUNK // len(classes)
+        for (table, _), (rows, weights) in zip(replicas, self.folds.held_out, strict=False):
+            alone = Replicas(table, np.array([0, len(classes)]), np.ones(1), classes, power)
+            for start in range(0, len(rows), step):
+                chunk = rows[start : start + step]
+                scores = np.empty((len(chunk), len(classes)), np.float32)
+                score(table, self.terms, chunk, scores)
+                normalise(scores, alone, *pure, out := np.empty((len(chunk), n_classes)))
+                right = out[np.arange(len(chunk)), self.labels[chunk]]
+                loss -= weights[start : start + step] @ np.log(right + FLOOR)
         return loss
 
 
@@ -228,8 +240,8 @@ def _replica(
 
 def train(
     training: Training, candidates: list[FloatArray], n_jobs: int | None, progress: Progress
-) -> tuple[int, list[Replica], float]:
-    """The place of the best candidate betas, the replicas under them, and their held-out loss."""
+) -> tuple[int, list[Replica], float, float]:
+    """The place of the best candidate betas, and under them the replicas, power and held-out loss."""
     sizes = [len(rows) for rows, _ in training.folds.held_out]
     n_first = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), ENOUGH_HELD_OUT)))
     trials = run_tasks(_trial, [(training, n_first, c, progress) for c in candidates], n_jobs)
@@ -239,8 +251,7 @@ def train(
     if n_first < len(sizes):
         replicas = replicas + run_tasks(_replica, tasks[n_first:], n_jobs)
 
-    losses = np.array([training.held_out_loss(replicas, s) for s in SHARPNESS])
-    best = np.argmin(losses + SHARPNESS_PRECISION / 2 * np.log(SHARPNESS) ** 2)
+    losses = np.array([training.held_out_loss(replicas, power) for power in POWERS])
+    best = np.argmin(losses + POWER_PRECISION / 2 * np.log(POWERS) ** 2)
     held_out = sum(weights.sum() for _, weights in training.folds.held_out)
-    sharpened = [Replica(r.table * np.float32(SHARPNESS[best]), r.gates) for r in replicas]
-    return chosen, sharpened, losses[best] / held_out if held_out else math.nan
+    return chosen, replicas, float(POWERS[best]), losses[best] / held_out if held_out else math.nan

@@ -16,10 +16,11 @@ from sklearn_rational.categorization.inference.simd import (
     total,
 )
 from sklearn_rational.categorization.learning.refinement.fitting import DAMPING
-from sklearn_rational.categorization.learning.refinement.model import RefinedClusters, Replicas
+from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
 from sklearn_rational.categorization.learning.refinement.scoring import (
     NEVER,
     NOBODYS,
+    Replicas,
     label_gradient,
     score_row,
 )
@@ -50,7 +51,7 @@ def _take_steps(
     scores: FloatArray,
 ) -> None:
     """One step of AdaGrad (Duchi, Hazan and Singer 2011) for each row."""
-    (table, bounds, shares, classes), (starts, ids, sizes) = replicas, terms
+    (table, bounds, shares, classes, _), (starts, ids, sizes) = replicas, terms
     for i in order:
         score_row(table, terms, i, scores, 0)
         square = 0.0
@@ -91,14 +92,14 @@ def _with_new_values(model: RefinedClusters, encoder: Encoder) -> RefinedCluster
 
 def _with_room(model: RefinedClusters, n_new: int) -> tuple[Replicas, IntArray]:
     """A copy of the replicas in which each has ``n_new`` free columns, and the columns' clusters."""
-    table, bounds, shares, classes = model.replicas
+    table, bounds, shares, classes, power = model.replicas
     free = np.add.reduceat(classes == NOBODYS, bounds[:-1], dtype=int)
     added = [padded(max(n_new - n, 0)) for n in free]
     places = np.repeat(bounds[1:], added)
     table, classes = np.insert(table, places, 0, axis=1), np.insert(classes, places, NOBODYS)
     table[0, classes == NOBODYS] = NEVER
     bounds = bounds + np.append(0, np.cumsum(added))
-    return Replicas(table, bounds, shares, classes), np.insert(model.clusters, places, 0)
+    return Replicas(table, bounds, shares, classes, power), np.insert(model.clusters, places, 0)
 
 
 def _with_new_classes(model: RefinedClusters, batch: Batch) -> RefinedClusters:
@@ -124,7 +125,10 @@ def _with_new_classes(model: RefinedClusters, batch: Batch) -> RefinedClusters:
         free = np.flatnonzero(replicas.classes[replicas.bounds[m] :] == NOBODYS)[: len(new)]
         free += replicas.bounds[m]
         replicas.table[:, free] = model.replicas.table[:, nearest] + away
-        replicas.classes[free], clusters[free] = new, len(model.cluster_classes) + np.arange(len(new))
+        replicas.classes[free], clusters[free] = (
+            new,
+            len(model.cluster_classes) + np.arange(len(new)),
+        )
     return replace(
         model,
         replicas=replicas,
@@ -147,7 +151,13 @@ def _lesson(model: RefinedClusters, batch: Batch, replayed: Batch | None) -> Bat
     here = np.bincount(labels + 1, weights, model.n_classes + 1)[1:]
     expected = model.class_weights * (here.sum() / model.class_weights.sum())
     # A few rows of a class, above what is expected, are chance.
-    weights *= ((expected + HEAVIEST_STEP * model.row_weight) / (here + HEAVIEST_STEP * model.row_weight))[labels] if len(batch) > 1 else 1
+    weights *= (
+        ((expected + HEAVIEST_STEP * model.row_weight) / (here + HEAVIEST_STEP * model.row_weight))[
+            labels
+        ]
+        if len(batch) > 1
+        else 1
+    )
     return replace(both, weights=np.minimum(weights / model.row_weight, HEAVIEST_STEP))
 
 
