@@ -23,8 +23,8 @@ from sklearn_rational.factorial.inference.sampling import TRACES, run_sampler
 from sklearn_rational.factorial.series import Priors, Series, Tick
 from sklearn_rational.factorial.tasks import Tasks
 
-SHAPES = (0.25, 0.5, 1.0)  # what "auto" chooses from, in this order
-SHAPE_MARGIN = 0.04  # nats an on-step; heavier tails bridge the gaps between a speaker's words
+SHAPES = (0.125, 0.25, 0.5, 1.0)  # what "auto" chooses from, in this order
+SHAPE_MARGIN = 0.08  # nats an on-step; heavier tails bridge the gaps between a speaker's words
 LEAST_ROBUST_NOISE = 0.1  # in standard units; with less, EM stalls and chains patch its errors
 LEAST_ON_STEPS = 20  # a rarer chain is charged as much
 SCALE_PRIOR_STEPS = 5  # the weight of a source's present scale against its draws
@@ -165,21 +165,20 @@ class SourceSearch:
 
     def run(self) -> bool:
         """Search until no move helps; return whether that happened within ``MAX_ROUNDS``."""
+        counts = {self.n_chains}
         for _ in range(MAX_ROUNDS):
             n_before = self.n_chains
             while self.n_chains != self.n_wanted and any(map(self.attempt, self.births())):
                 pass
             if self.n_chains > n_before:
                 self.polish(TRIAL_STAGES)
-            n_grown = self.n_chains
             while not self.n_wanted and any(map(self.attempt, self.deaths())):
                 pass
-            if self.n_chains == self.n_wanted or (
-                not self.n_wanted and self.n_chains in (n_before, n_grown)
-            ):
+            if self.n_chains in ({self.n_wanted} if self.n_wanted else counts):
                 if self.priors.source_shape is None and self.n_chains:
                     self.choose_shape()
                 return True
+            counts.add(self.n_chains)
         return False
 
     def polish(self, n_stages: int) -> None:
