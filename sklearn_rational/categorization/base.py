@@ -22,7 +22,7 @@ from sklearn_rational.categorization.inference.prediction import memberships
 from sklearn_rational.categorization.inference.weights import faded, retention_of
 from sklearn_rational.categorization.learning.stream import Stream
 from sklearn_rational.categorization.migration import shared_state_from_format_1
-from sklearn_rational.categorization.readout.account import describe, explain
+from sklearn_rational.categorization.readout.account import Overview, describe, explain, overview
 from sklearn_rational.categorization.readout.profiles import Profiles
 from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.settings import Settings, check_settings, published_prior
@@ -277,6 +277,9 @@ class RationalModel(StorableEstimator):
     def _cluster_weights(self, rows: Rows) -> Iterator[FloatArray]:
         """Chunk by chunk, P(cluster | row) in the best partition, with the new cluster last."""
         return (weights for _, weights, _ in self._best_profiles.memberships(rows))
+
+    def _overview(self) -> Overview:
+        return overview(self._best_profiles)
 
     def describe_clusters(self) -> Report:
         """Say what each cluster of the best partition is like.

@@ -25,6 +25,7 @@ from sklearn_rational.categorization.learning.refinement.migration import refine
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
 from sklearn_rational.categorization.learning.refinement.updating import updated
 from sklearn_rational.categorization.readout import attention, contributions
+from sklearn_rational.categorization.readout.account import Overview
 from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.cells import as_array, in_order
@@ -421,6 +422,11 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         else:
             cells = cell_contributions(self._model, batch)
         return self._by_class(contributions.by_column(cells, batch, self._encoder))
+
+    def _overview(self) -> Overview:
+        if self._is_published:
+            return super()._overview()
+        return attention.overview(self._model, self._encoder)
 
     def describe_clusters(self) -> Report:
         """Say what each cluster is like.

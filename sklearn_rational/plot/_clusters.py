@@ -10,8 +10,6 @@ from sklearn.utils import check_scalar
 from sklearn_rational._report import shown
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.base import RationalModel
-from sklearn_rational.categorization.families.layout import SIZE
-from sklearn_rational.categorization.readout.account import traits
 from sklearn_rational.categorization.tables.cells import is_missing
 from sklearn_rational.plot._text import as_label
 
@@ -89,22 +87,21 @@ class ClusterProfileDisplay:
         """
         if not isinstance(estimator, RationalModel):
             raise ValueError(f"estimator must be one of the rational models; got {estimator!r}.")
-        profiles = estimator._best_profiles
-        if not (all_traits := traits(profiles)):
+        sizes, label_counts, features = estimator._overview()
+        if not features:
             raise ValueError("The model has no feature to show: all are empty or identifiers.")
-        sizes, label = profiles.clusters[SIZE], profiles.encoder.label
         names = [f"#{k}: {size:,.0f} row{'s' * int(size > 1)}" for k, size in enumerate(sizes)]
-        for k, counts in enumerate(profiles.counts(label)[:-1]):
+        labels = list(estimator._encoder.label.codes)
+        for k, counts in enumerate(label_counts):
             if counts.any():
-                names[k] += (
-                    f", {counts.max() / counts.sum():.0%} {list(label.codes)[counts.argmax()]}"
-                )
+                names[k] += f", {counts.max() / counts.sum():.0%} {labels[counts.argmax()]}"
+        feature_names, values, contrasts = zip(*features, strict=True)
         display = cls(
-            values=np.column_stack([trait.typical.astype(object) for trait in all_traits]),
-            contrasts=np.sqrt(2 * np.column_stack([t.contrast for t in all_traits]).clip(0)),
+            values=np.column_stack([column.astype(object) for column in values]),
+            contrasts=np.sqrt(2 * np.column_stack(contrasts).clip(0)),
             sizes=sizes,
             cluster_names=names,
-            feature_names=[trait.name for trait in all_traits],
+            feature_names=list(feature_names),
         )
         return display.plot(max_clusters=max_clusters, max_features=max_features, ax=ax)
 
@@ -224,7 +221,7 @@ class FeatureRelevanceDisplay:
         self.bars_ = ax.barh(range(len(order)), self.relevance[order])
         ax.set_yticks(range(len(order)), [as_label(self.feature_names[j], 40) for j in order])
         ax.set(xlim=(0, None), ylim=(len(order) - 0.4, -0.6))
-        ax.set_xlabel("Change in the predictions when shuffled (nats)")
+        ax.set_xlabel("Mean contribution to the log probabilities (nats)")
         ax.set_ylabel(_heading("features", len(order), len(self.relevance), "most relevant"))
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -34,6 +34,14 @@ class Trait(NamedTuple):
         return f"{self.name} = {shown(self.typical[k])} ({self.strength[k]:.0%})"
 
 
+class Overview(NamedTuple):
+    """What a plot shows of the clusters."""
+
+    sizes: FloatArray  # (n_clusters,)
+    label_counts: FloatArray  # (n_clusters, n_classes)
+    features: list[tuple[str, np.ndarray, FloatArray]]  # name, typical values, contrasts in nats
+
+
 def value_names(encoder: Encoder, feature: Feature) -> np.ndarray:
     """What to call each code. A block's values are named after its columns."""
     if feature.kind == ONE_HOT and list(feature.codes) == list(range(feature.n_values)):
@@ -92,6 +100,12 @@ def by_label(encoder: Encoder, shares: FloatArray, heading: str) -> dict[str, An
     """A column for each class, in sorted order."""
     codes = encoder.label.codes
     return {heading.format(label): shares[:, codes[label]] for label in in_order(codes)}
+
+
+def overview(profiles: Profiles) -> Overview:
+    """The clusters for a plot."""
+    features = [(trait.name, trait.typical, trait.contrast) for trait in traits(profiles)]
+    return Overview(profiles.clusters[SIZE], profiles.counts(profiles.encoder.label)[:-1], features)
 
 
 def describe(profiles: Profiles) -> Report:

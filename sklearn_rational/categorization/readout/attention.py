@@ -16,6 +16,7 @@ from sklearn_rational.categorization.learning.refinement.scoring import NOBODYS
 from sklearn_rational.categorization.learning.refinement.terms import CODE, FLAG, NUMBER
 from sklearn_rational.categorization.readout.account import (
     MOST_TRAITS,
+    Overview,
     by_label,
     listing,
     value_names,
@@ -132,25 +133,25 @@ class Portraits:
         texts = [", ".join(self._traits(k)) or "like the whole table" for k in clusters]
         return np.array(texts, object)
 
-    def typical(self) -> Iterator[tuple[str, Any]]:
-        """Each feature's name, and its most frequent value or its mean in each cluster."""
+    def typical(self) -> Iterator[tuple[int, Any]]:
+        """Each feature's place, and its most frequent value or its mean in each cluster."""
         basis = self.model.basis
         for g, (kind, i) in enumerate(zip(basis.kinds, basis.features, strict=True)):
             feature, terms = self.encoder.features[i], self._terms(g)
             shares, values = self.shares[terms][1:], basis.values[terms][1:]
             if kind == FLAG:
-                yield feature.name, self.shares[terms][0] * basis.values[terms]
+                yield i, self.shares[terms][0] * basis.values[terms]
             elif kind == NUMBER and feature.kind == NUMERIC:
                 with np.errstate(invalid="ignore"):
                     means = values @ shares / shares.sum(axis=0)
                 as_times = self.encoder.in_user_values(feature, means) if feature.clock else means
-                yield feature.name, as_times
+                yield i, as_times
             elif kind == CODE and feature.kind != NUMERIC:
                 modes = value_names(self.encoder, feature)[
                     values[shares.argmax(axis=0)].astype(int)
                 ]
                 seen = shares.any(axis=0)
-                yield feature.name, modes if seen.all() else np.where(seen, modes, None)  # type: ignore[call-overload]
+                yield i, modes if seen.all() else np.where(seen, modes, None)  # type: ignore[call-overload]
 
 
 def describe(model: RefinedClusters, encoder: Encoder) -> Report:
@@ -162,7 +163,17 @@ def describe(model: RefinedClusters, encoder: Encoder) -> Report:
         **by_label(encoder, 1.0 * (classes[:, None] == np.arange(model.n_classes)), "share of {}"),
         summary=portraits.summaries(),
     )
-    return with_columns(report, portraits.typical())
+    return with_columns(report, ((encoder.features[i].name, v) for i, v in portraits.typical()))
+
+
+def overview(model: RefinedClusters, encoder: Encoder) -> Overview:
+    """The clusters for a plot, in which a feature stands out where it draws members."""
+    portraits, sizes = Portraits(model, encoder), model.tallies[0]
+    pulls = np.zeros((len(encoder.features), len(sizes)))
+    np.add.at(pulls, model.basis.features, portraits.pulls)
+    columns = [(encoder.features[i].name, values, pulls[i]) for i, values in portraits.typical()]
+    counts = sizes[:, None] * (model.cluster_classes[:, None] == np.arange(model.n_classes))
+    return Overview(sizes, counts, columns)
 
 
 def explain(model: RefinedClusters, encoder: Encoder, batch: Batch, n_clusters: int) -> Report:

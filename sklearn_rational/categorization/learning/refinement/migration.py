@@ -47,6 +47,8 @@ from sklearn_rational.categorization.tables.features import IDENTIFIER
 # What the stored numbers mean in format 1.
 N_KNOTS, LINE, KNOT, LONGEST_LINE, FAR, LAPSE = 6, 0.7, 0.5, 4, 9.0, 0.02
 
+NO_SMOOTHING = 1e-6  # the label's beta, as the stored prior is in the tables
+
 Stored = dict[str, Any]
 
 
@@ -202,15 +204,16 @@ def refined_from_format_1(
     shares, members = committee["blend"]["weights"], list[Member]()
     if committee["profiles"]:  # first, since they name the clusters
         members += _profiles(shares[1], basis, scales, committee["profiles"])
-    for chain, weight in zip(chains, partitions["weights"], strict=True):
-        members += _counts(shares[0] * weight, basis, scales, chain, prior)
+    clusters, copies = np.hstack(chains), partitions["copies"]
+    clusters[SIZE] *= np.repeat(copies / copies.sum(), partitions["n_clusters"])
+    members += _counts(shares[0], basis, scales, clusters, prior)
     if committee["exemplars"]:
         members += _exemplars(shares[2], basis, scales, committee["exemplars"])
     members = members[:1] + [member for member in members[1:] if member.share > 0]
     replicas = _side_by_side(members, committee["blend"]["power"])
 
     terms, beta = terms_of(basis, sample), state["_settings"]["beta"]
-    given = priors["coupling"], feature_betas(beta or BETAS[0], encoder), None
+    given = priors["coupling"], feature_betas(beta or BETAS[0], encoder), NO_SMOOTHING
     model = unassigned(basis, replicas, np.ones(len(basis.kinds)), terms, sample, encoder, given)
     model, new_seats = populated(model, sample, sample)
     first = Member(1, _counted(basis, scales, chains[0], prior), np.zeros(chains[0].shape[1], int))
