@@ -4,13 +4,14 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_polars, is_pandas_dataframe
+from narwhals.dependencies import get_pandas, get_polars, get_pyarrow, is_pandas_dataframe
 from sklearn.utils import check_array
 
-from sklearn_rational._typing import IntArray
 from sklearn_rational.categorization.tables.cells import INEXACT, NUMBER_KINDS
-from sklearn_rational.categorization.tables.table import Text, factorize, factorize_list
+from sklearn_rational.categorization.tables.strings import LEAST_CELLS, few_in_array, few_in_arrow
+from sklearn_rational.categorization.tables.table import Text, factorize, factorize_list, merged
 
+FEW_ROWS = 16  # are cheaper to take as objects all at once than column by column
 FEW_CELLS = 200  # Python hashes fewer strings than this before pandas or Arrow has started
 FEW_POLARS_CELLS = 5000  # and the same for a query engine
 
@@ -32,15 +33,19 @@ def _pandas_column(cells: Any, name: Any, times: bool) -> Column:
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {name!r} is complex.")
     if dtype.name == "category":
-        text = Text(dtype.categories.tolist(), cells.codes.astype(np.intp), True)
-        order = tuple(text.values) if dtype.ordered else ()
-        return text._replace(order=order).take(slice(None))
+        levels = dtype.categories.tolist()
+        text = Text(levels, cells.codes, True, tuple(levels) if dtype.ordered else ())
+        return text.take(slice(None))
     if hasattr(dtype, "pyarrow_dtype"):
         return _narwhals_column(nw.from_native(cells.__arrow_array__(), series_only=True), times)
     if times and dtype.kind in "mM":
         return np.asarray(cells, f"{dtype.kind}8[{cells.unit}]")
     if len(cells) < FEW_CELLS:
         return factorize_list(cells.tolist())
+    if getattr(dtype, "storage", "").startswith("pyarrow"):
+        return _arrow_strings(cells.__arrow_array__())
+    if dtype.kind == "O" and (found := few_in_array(objects := np.asarray(cells))):
+        return merged(objects[found[0]].tolist(), found[1])
     try:
         positions, values = cells.factorize()
     except (TypeError, NotImplementedError):
@@ -49,29 +54,40 @@ def _pandas_column(cells: Any, name: Any, times: bool) -> Column:
 
 
 def _pandas_columns(X: Any, times: bool) -> np.ndarray | list[Column]:
-    dtypes = set(X.dtypes)
+    dtypes = X.dtypes.tolist()
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
         matrix = X.to_numpy()
-        if len(dtypes) == 1 or not too_long(matrix[:, [t.kind != "f" for t in X.dtypes]]):
+        if len(set(dtypes)) == 1 or not too_long(matrix[:, [t.kind != "f" for t in dtypes]]):
             return matrix
+    categorical = get_pandas().CategoricalDtype, get_pandas().ArrowDtype  # or may be
+    if len(X) <= FEW_ROWS and not any(
+        isinstance(t, categorical) or t.kind in "cmM" for t in dtypes
+    ):
+        return list(map(factorize_list, X.to_numpy(object).T.tolist()))
     return [_pandas_column(column.array, name, times) for name, column in X.items()]
 
 
-def _polars_strings(series: Any) -> tuple[list[Any], IntArray]:
+def _polars_strings(series: Any) -> Text:
     """The values and positions of a long column, hashing each cell at most once."""
-    pl = get_polars()
+    pl, pa = get_polars(), get_pyarrow()
+    long = pa and series.dtype == pl.String and len(series) >= LEAST_CELLS
+    if long and (found := few_in_arrow(pa.chunked_array(series.rechunk()).chunk(0))):
+        return merged(series.gather(found[0]).to_list(), found[1])
     coded = series.cast(pl.Categorical) if series.dtype == pl.String else series
     distinct = coded.unique(maintain_order=True).drop_nulls()
     codes = distinct.to_physical().to_numpy()
     places = np.full(int(codes.max(initial=0)) + 2, -1, np.int32)
     places[codes] = np.arange(len(codes))
     cells = coded.to_physical().cast(pl.UInt32).fill_null(len(places) - 1)
-    return distinct.to_list(), places.take(cells.to_numpy())
+    return Text(distinct.to_list(), places.take(cells.to_numpy()))
 
 
-def _arrow_strings(cells: Any) -> tuple[list[Any], IntArray]:
-    coded = cells.combine_chunks().dictionary_encode()
-    return coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()
+def _arrow_strings(column: Any) -> Text:
+    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if found := few_in_arrow(cells):
+        return merged([cells[i].as_py() for i in found[0].tolist()], found[1])
+    coded = cells.dictionary_encode()
+    return Text(coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy())
 
 
 def _levels(series: Any) -> tuple[Any, ...]:
@@ -92,14 +108,24 @@ def _narwhals_column(series: Any, times: bool) -> Column:
     if times and dtype in (nw.Date, nw.Datetime, nw.Duration):
         return series.to_numpy()
     categorical = dtype in (nw.Categorical, nw.Enum)
-    strings = categorical or dtype == nw.String
-    if strings and backend.is_polars() and len(series) >= FEW_POLARS_CELLS:
-        values, positions = _polars_strings(series.to_native())
-    elif dtype == nw.String and backend.is_pyarrow() and len(series) >= FEW_CELLS:
-        values, positions = _arrow_strings(series.to_native())
+    if dtype == nw.String and backend.is_pyarrow() and len(series) >= FEW_CELLS:
+        return _arrow_strings(series.to_native())
+    if (
+        (categorical or dtype == nw.String)
+        and backend.is_polars()
+        and len(series) >= FEW_POLARS_CELLS
+    ):
+        text = _polars_strings(series.to_native())
     else:
-        values, positions, *_ = factorize_list(series.to_list())
-    return Text(values, positions, categorical, _levels(series) if categorical else ())
+        text = factorize_list(series.to_list())
+    return text._replace(categorical=True, order=_levels(series)) if categorical else text
+
+
+def _narwhals_columns(frame: Any, times: bool) -> list[Column]:
+    plain = (nw.String, nw.Boolean, nw.Int64, nw.Float64)
+    if len(frame) <= FEW_ROWS and all(type(dtype) in plain for dtype in frame.schema.values()):
+        return list(map(factorize_list, frame.to_dict(as_series=False).values()))
+    return [_narwhals_column(column, times) for column in frame.iter_columns()]
 
 
 def as_cells(cells: Any) -> np.ndarray:
@@ -133,8 +159,7 @@ def columns_of(X: Any, *, times: bool) -> Any:
         if is_pandas_dataframe(X) and X.size:
             return _pandas_columns(X, times)
         if nw.dependencies.is_into_dataframe(X) and min(X.shape):
-            frame = nw.from_native(X, eager_only=True)
-            return [_narwhals_column(column, times) for column in frame.iter_columns()]
+            return _narwhals_columns(nw.from_native(X, eager_only=True), times)
         X = checked(X)
     return X if X.dtype.kind in NUMBER_KINDS else array_columns(X, times=times)
 

@@ -59,6 +59,19 @@ def _look_up(
                     codes[i, np.uint64(slots[j])] = lookup[j, value]
 
 
+def _write_codes(columns: list[tuple[int, list[int], IntArray]], codes: IntArray) -> None:
+    """Write each column's ``lookup[positions]`` to its slot."""
+    if len(codes) == 1:  # a stream's usual call, where making arrays would be most of the work
+        for slot, lookup, positions in columns:
+            codes[0, slot] = lookup[positions[0]]
+        return
+    lookups = [np.array(lookup, np.int32) for _, lookup, _ in columns]
+    for start in range(0, len(codes), ROWS_A_CHUNK):
+        chunk = slice(start, start + ROWS_A_CHUNK)
+        for (slot, _, positions), by_position in zip(columns, lookups, strict=True):
+            codes[chunk, slot] = by_position.take(positions[chunk])
+
+
 def text_lookup(feature: Feature, text: Text) -> IntArray:
     """The code for each of the text's positions; a value that is not known is missing."""
     return np.array([*map(feature.code, text.values), MISSING], np.int32)
@@ -253,13 +266,10 @@ class Encoder:
                 text = table.text(feature.column)
                 lookup, strange = self._lookup(feature, text)
                 if feature.slot >= 0:
-                    columns.append((feature.slot, np.array(lookup, np.int32), text.positions))
+                    columns.append((feature.slot, lookup, text.positions))
                 if strange:
                     unknown[i] = np.flatnonzero(np.isin(text.positions, strange))
-        for start in range(0, len(codes), ROWS_A_CHUNK):
-            chunk = slice(start, start + ROWS_A_CHUNK)
-            for slot, by_position, positions in columns:
-                codes[chunk, slot] = by_position.take(positions[chunk])
+        _write_codes(columns, codes)
         if self.blocks is not None:
             self._refuse_text(table, ONE_HOT, "is in a one_hot block")
             if (broken := self.blocks.decode(table, codes)).max() >= 0:

@@ -10,6 +10,9 @@ from scipy import sparse
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.tables.cells import NUMBER_KINDS, is_missing
+from sklearn_rational.categorization.tables.strings import few_in_array
+
+ONLY_CELL = np.broadcast_to(0, 1)
 
 
 class Text(NamedTuple):
@@ -31,9 +34,12 @@ class Text(NamedTuple):
 
     def take(self, rows: IntArray | slice) -> "Text":
         """These rows, with only the values that they hold."""
-        part = self._replace(positions=self.positions[rows])
-        held = np.bincount(part.positions + 1, minlength=1 + len(self.values))[1:]
-        return part.mapped([v if n else None for v, n in zip(self.values, held, strict=True)])
+        positions = self.positions[rows].astype(np.int32)
+        if len(positions) == 1 and positions[0] >= 0:
+            return Text([self.values[positions[0]]], ONLY_CELL, self.categorical, self.order)
+        held = np.bincount(positions + 1, minlength=1 + len(self.values))[1:].tolist()
+        values = [value if n else None for value, n in zip(self.values, held, strict=True)]
+        return self._replace(positions=positions).mapped(values)
 
     def floats(self) -> FloatArray:
         return np.array([*map(float, self.values), np.nan])[self.positions]
@@ -44,6 +50,8 @@ def factorize(cells: np.ndarray) -> Text:
     if cells.dtype.kind in "mM":  # only at this precision do they become datetime objects
         cells = cells.astype(f"{cells.dtype.kind}8[us]")
     if cells.dtype.kind not in NUMBER_KINDS:
+        if found := few_in_array(cells):
+            return merged(cells[found[0]].tolist(), found[1])
         return factorize_list(cells.tolist())
     distinct = np.unique(cells)
     distinct = distinct[distinct == distinct]
@@ -53,6 +61,8 @@ def factorize(cells: np.ndarray) -> Text:
 
 
 def factorize_list(cells: list[Any]) -> Text:
+    if len(cells) == 1 and type(cells[0]) is str:
+        return Text(cells, ONLY_CELL)
     try:
         place = dict.fromkeys(cells, -1)
     except TypeError as error:
@@ -60,6 +70,13 @@ def factorize_list(cells: list[Any]) -> Text:
     values = [value for value in place if type(value) is str or not is_missing(value)]
     place.update(zip(values, range(len(values)), strict=True))
     return Text(values, np.fromiter(map(place.__getitem__, cells), np.intp, len(cells)))
+
+
+def merged(cells: list[Any], positions: IntArray) -> Text:
+    """The column of ``cells[positions]``, where some of ``cells`` may be equal or missing."""
+    text = factorize_list(cells)
+    same = len(text.values) == len(cells)
+    return Text(text.values, positions if same else np.append(text.positions, -1)[positions])
 
 
 @dataclass
