@@ -1,0 +1,226 @@
+"""How each column of X is read: its units, its kind, and which of its cells are no measurement."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_rational._storage import record
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational.factorial.inference.decoding import Readings
+from sklearn_rational.factorial.series import LARGEST_VALUE, measure_units
+
+KINDS = ("gaussian", "poisson", "bernoulli")
+GAUSSIAN, POISSON, BERNOULLI = range(3)
+
+LARGEST_MEAN_COUNT = 20  # of those above zero; larger counts are as good as Gaussian
+POISSON_DISPERSION = (0.6, 2.5)  # between neighbouring steps; 1 for Poisson counts at any rates
+MOST_REPEATED_COUNTS = 0.5  # a Poisson count above zero repeats with a probability under 1 / e
+
+LONGEST_HOLD = 60  # steps
+HOLD_QUANTILE = 0.9  # of the runs of equal readings; longer ones are true repeats
+FEWEST_HELD = 0.3  # the share of the steps
+FEWEST_JUMP_SIZES = 12  # noise has many, and noise-free levels about one for each source
+
+FEWEST_SENTINELS = 5  # runs of the value, and as many again for each run of a value next to it
+LARGEST_SENTINEL_SHARE = 0.25
+LONGEST_DROPOUT = 1.5  # in runs of the other values; a level lasts longer
+FAR_OUT = 10  # in ranges of the other values
+ROUNDING = 1e-4  # relative; above that of float32
+
+
+@record("factorial_channels")
+class Channels(NamedTuple):
+    """The map from the columns of X to the model's channels, and back.
+
+    Constant columns and copies are left out, and the Gaussian channels come first.
+    """
+
+    centre: FloatArray  # (columns,), 0 for counts
+    scale: FloatArray  # 1 for counts, and 0 for a constant column
+    original: IntArray  # the first column that each is a copy of, or itself
+    kind: IntArray  # a place in KINDS
+    hold: IntArray  # for how many steps a reading may be repeated in place of a new one; usually 1
+    sentinels: FloatArray  # (any number, columns), values that mark a gap; padded with NaN
+    step: FloatArray  # to which the column is rounded, or 0
+
+    @property
+    def order(self) -> IntArray:
+        """The column of each channel."""
+        used = np.flatnonzero((self.scale > 0) & (self.original == np.arange(len(self.scale))))
+        return used[np.argsort(self.kind[used] != GAUSSIAN, kind="stable")]
+
+    @property
+    def is_binary(self) -> BoolArray:
+        return self.kind[self.order] == BERNOULLI
+
+    @property
+    def gaussian(self) -> IntArray:
+        """The column of each Gaussian channel."""
+        return self.order[self.kind[self.order] == GAUSSIAN]
+
+    @property
+    def resolution(self) -> FloatArray:
+        """Each Gaussian channel's rounding step, in standard units."""
+        return self.step[self.gaussian] / self.scale[self.gaussian]
+
+    def read(
+        self, X: FloatArray, starts: BoolArray, previous: FloatArray | None = None
+    ) -> Readings:
+        """Turn (steps, columns) into readings; ``previous`` is the last batch's ``tail``."""
+        order, n_gaussian = self.order, len(self.gaussian)
+        values = np.empty((len(order), len(X)))
+        for row, d in zip(values, order, strict=True):
+            row[:] = X[:, d]
+            if self.hold[d] > 1:
+                ages = _ages(row, starts, None if previous is None else previous[:, d])
+                row[ages % self.hold[d] > 0] = np.nan
+            for sentinel in self.sentinels[:, d]:
+                row[row == sentinel] = np.nan
+        counts = values[n_gaussian:]
+        if (counts < 0).any():
+            raise ValueError(
+                f"Column {order[n_gaussian + (counts < 0).any(axis=1).argmax()]} was fitted as "
+                "counts, but has a negative value. Mark gaps with NaN, or set likelihood."
+            )
+        with np.errstate(over="ignore"):
+            values -= self.centre[order, None]
+            values /= self.scale[order, None]
+        np.clip(values, -LARGEST_VALUE, np.where(self.is_binary, 1, LARGEST_VALUE)[:, None], values)
+        return Readings.of(values, starts, n_gaussian, self.is_binary)
+
+    def tail(
+        self, X: FloatArray, starts: BoolArray, previous: FloatArray | None = None
+    ) -> FloatArray:
+        """Each column's last value, and for how many steps it has been held, as (2, columns)."""
+        tail = np.array([X[-1], np.zeros(X.shape[1])])
+        for d in np.flatnonzero(self.hold > 1):
+            tail[1, d] = _ages(X[:, d], starts, None if previous is None else previous[:, d])[-1]
+        return tail
+
+    def restore(self, standard: FloatArray, power: int = 1) -> FloatArray:
+        """Turn the last axis from channels into columns, and rescale it without the centre."""
+        result = np.zeros((*standard.shape[:-1], len(self.scale)))
+        result[..., self.order] = standard
+        return result[..., self.original] * self.scale**power
+
+
+def measure_channels(
+    X: FloatArray, starts: BoolArray, likelihood: str, names: Sequence[object] | None = None
+) -> Channels:
+    """Decide how to read each column of X, as (steps, columns)."""
+    n_columns, clean = X.shape[1], np.array(X, order="F")
+    kind, hold = np.full(n_columns, GAUSSIAN), np.ones(n_columns, int)
+    sentinels, step = [np.empty(0)] * n_columns, np.zeros(n_columns)
+    for d, column in enumerate(clean.T):
+        levels, n_each = np.unique(column[~np.isnan(column)], return_counts=True)
+        if n_each.max(initial=0) > 1:
+            runs = _runs(column, starts)
+            hold[d] = 1 if likelihood == "ica" else _hold(*runs)
+            sentinels[d] = _sentinels(*runs, hold[d])
+            column[np.isin(column, sentinels[d])] = np.nan
+            step[d] = _rounding_step(np.setdiff1d(levels, sentinels[d], assume_unique=True))
+        fresh = column[_ages(column, starts, None) % hold[d] == 0] if hold[d] > 1 else column
+        kind[d] = _kind(fresh[~np.isnan(fresh)], likelihood, d if names is None else names[d])
+    centre, scale, original = measure_units(clean)
+    # Counts keep their own units, and so their copies are measured in those.
+    is_count = (kind[original] != GAUSSIAN) & (scale > 0)
+    scale[is_count] /= scale[original[is_count]]
+    centre[is_count] -= scale[is_count] * centre[original[is_count]]
+    padded = np.full((max(map(len, sentinels)), n_columns), np.nan)
+    for d, values in enumerate(sentinels):
+        padded[: len(values), d] = values
+    return Channels(centre, scale, original, kind[original], hold, padded, step)
+
+
+def _kind(seen: FloatArray, likelihood: str, name: object) -> int:
+    if likelihood in ("gaussian", "ica"):
+        return GAUSSIAN
+    is_wrong = (seen < 0) | (seen != np.floor(seen)) | ((seen > 1) & (likelihood == "bernoulli"))
+    if likelihood != "auto":
+        if is_wrong.any():
+            wanted = "whole numbers from 0 up" if likelihood == "poisson" else "zeros and ones"
+            raise ValueError(
+                f"{likelihood=} needs {wanted}, but column {name!r} holds {seen[is_wrong][0]:g}. "
+                'Use likelihood="auto", which reads each column by its own kind.'
+            )
+        return KINDS.index(likelihood)
+    if is_wrong.any() or len(seen) < 2:
+        return GAUSSIAN
+    if seen.max() <= 1:
+        return BERNOULLI
+    # Given their sum, two Poisson counts of the same rate are binomial with p = 1/2.
+    sums, changes = seen[1:] + seen[:-1], np.diff(seen)
+    dispersion = np.mean(changes[sums > 0] ** 2 / sums[sums > 0])
+    n_repeats = np.count_nonzero((sums > 0) & (changes == 0))
+    is_poisson = (
+        seen.sum() <= LARGEST_MEAN_COUNT * np.count_nonzero(seen)
+        and POISSON_DISPERSION[0] < dispersion < POISSON_DISPERSION[1]
+        and n_repeats < MOST_REPEATED_COUNTS * np.count_nonzero(seen)
+    )
+    return POISSON if is_poisson else GAUSSIAN
+
+
+def _ages(column: FloatArray, starts: BoolArray, previous: FloatArray | None) -> IntArray:
+    """For how many steps each value has been repeated."""
+    value, age = (np.nan, 0) if previous is None else previous
+    is_new, steps = starts | (column != np.append(value, column[:-1])), np.arange(len(column))
+    return steps - np.maximum.accumulate(np.where(is_new, steps, -1 - int(age)))
+
+
+def _runs(column: FloatArray, starts: BoolArray) -> tuple[FloatArray, IntArray]:
+    """The value and the length of each run of equal readings."""
+    firsts = np.flatnonzero(_ages(column, starts, None) == 0)
+    is_seen = ~np.isnan(column[firsts])
+    return column[firsts][is_seen], np.diff(firsts, append=len(column))[is_seen]
+
+
+def _hold(values: FloatArray, lengths: IntArray) -> int:
+    """How long a noisy reading is repeated. Rounding and noise-free levels repeat readings too."""
+    hold = int(np.quantile(lengths, HOLD_QUANTILE, method="lower"))
+    usual, jumps = lengths[lengths <= hold], np.abs(np.diff(values))
+    n_repeats = usual.sum() - len(usual)
+    if hold > LONGEST_HOLD or n_repeats < FEWEST_HELD * usual.sum() or not jumps.any():
+        return 1
+    sizes = np.unique(np.log(jumps[jumps > 0]) // ROUNDING, return_counts=True)[1]
+    n_sizes = sizes.sum() ** 2 / (sizes**2).sum()
+    # Rounded noise moves by one step about twice as often as it stays.
+    return hold if n_sizes >= FEWEST_JUMP_SIZES and n_repeats > 2 * sizes[0] else 1
+
+
+def _sentinels(values: FloatArray, lengths: IntArray, hold: int) -> FloatArray:
+    """Values that recur exactly in a noisy channel, and are too brief or far out to be a level."""
+    levels, which, n_runs = np.unique(values, return_inverse=True, return_counts=True)
+    n_steps = np.bincount(which, lengths)
+    # The neighbours of a value lie within a few of the usual gaps between values.
+    reach = 3 * np.quantile(np.diff(levels), 0.5, method="lower") if len(levels) > 1 else 0
+    crowd = np.zeros(len(levels))
+    for shift in (1, 2):
+        is_near = levels[shift:] - levels[:-shift] <= reach
+        crowd[shift:] = np.maximum(crowd[shift:], is_near * n_runs[:-shift])
+        crowd[:-shift] = np.maximum(crowd[:-shift], is_near * n_runs[shift:])
+    is_atom = n_runs >= FEWEST_SENTINELS * (1 + crowd)
+    is_atom &= n_steps < LARGEST_SENTINEL_SHARE * lengths.sum()
+    # Sensors that mix precisions favour round values too, but a code is zero or an extreme.
+    is_atom[2:-2] &= levels[2:-2] == 0
+    others = lengths[~is_atom[which] & (values != 0)]
+    if not (is_atom.any() and len(others) and np.median(others) <= hold):
+        return np.empty(0)
+    low, high = levels[~is_atom][[0, -1]]
+    beyond = np.maximum(low - levels, levels - high)
+    is_brief = n_steps <= LONGEST_DROPOUT * others.mean() * n_runs
+    is_dropout = is_brief & ((levels == 0) | (beyond > high - low))
+    is_impossible = (beyond > FAR_OUT * (high - low)) | (
+        (levels < 0) & (low >= 0) & (beyond > reach)
+    )
+    return levels[is_atom & (is_dropout | is_impossible)]
+
+
+def _rounding_step(levels: FloatArray) -> float:
+    """The least gap between the distinct values, if nearly all gaps are multiples of it."""
+    gaps = np.diff(levels)
+    if len(gaps) < 2:
+        return 0.0
+    step = float(np.median(gaps[gaps < 1.5 * gaps.min()]))
+    is_on_grid = np.abs(gaps / step - np.round(gaps / step)) < 0.05
+    return step if np.mean(is_on_grid) > 0.9 and np.mean(gaps < 1.5 * step) > 0.1 else 0.0
