@@ -4,6 +4,7 @@ from sklearn_rational import mibp
 from sklearn_rational.categorization.categorizer import RationalCategorizer
 from sklearn_rational.categorization.imputer import RationalImputer
 from sklearn_rational.categorization.mixture import RationalMixture
+from sklearn_rational.categorization.pipelines import describe_clusters, explain
 from sklearn_rational.categorization.readout.conditional import (
     DiscreteDistribution,
     NumericDistribution,
@@ -17,6 +18,8 @@ __all__ = [
     "RationalCategorizer",
     "RationalImputer",
     "RationalMixture",
+    "describe_clusters",
+    "explain",
     "mibp",
 ]
 __version__ = "0.1.0"

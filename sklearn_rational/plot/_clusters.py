@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 
 from sklearn_rational._report import shown
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.base import RationalModel
+from sklearn_rational.categorization.pipelines import last_step
 from sklearn_rational.categorization.tables.cells import is_missing
 from sklearn_rational.plot._text import as_label
 
@@ -76,7 +76,7 @@ class ClusterProfileDisplay:
         Parameters
         ----------
         estimator : RationalCategorizer, RationalMixture or RationalImputer
-            The fitted model.
+            The fitted model, or a pipeline or a search that ends in it.
         max_clusters, max_features, ax
             As for :meth:`plot`.
 
@@ -85,8 +85,7 @@ class ClusterProfileDisplay:
         display : ClusterProfileDisplay
             The drawn display.
         """
-        if not isinstance(estimator, RationalModel):
-            raise ValueError(f"estimator must be one of the rational models; got {estimator!r}.")
+        estimator, _ = last_step(estimator)
         sizes, label_counts, features = estimator._overview()
         if not features:
             raise ValueError("The model has no feature to show: all are empty or identifiers.")
@@ -185,7 +184,7 @@ class FeatureRelevanceDisplay:
         Parameters
         ----------
         estimator : RationalCategorizer
-            The fitted model.
+            The fitted model, or a pipeline or a search that ends in it.
         max_features, ax
             As for :meth:`plot`.
 
@@ -194,6 +193,7 @@ class FeatureRelevanceDisplay:
         display : FeatureRelevanceDisplay
             The drawn display.
         """
+        estimator, _ = last_step(estimator)
         if not hasattr(type(estimator), "feature_relevance_"):
             raise ValueError(f"estimator must be a RationalCategorizer; got {estimator!r}.")
         relevance = estimator.feature_relevance_

@@ -10,7 +10,7 @@ from sklearn_rational._report import Report, shown
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.profiles import Profiles
-from sklearn_rational.categorization.tables.cells import as_array, in_order
+from sklearn_rational.categorization.tables.cells import in_order
 from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import DISCRETE, NUMERIC, ONE_HOT, Feature
 
@@ -43,12 +43,8 @@ class Overview(NamedTuple):
 
 
 def value_names(encoder: Encoder, feature: Feature) -> np.ndarray:
-    """What to call each code. A block's values are named after its columns."""
-    if feature.kind == ONE_HOT and list(feature.codes) == list(range(feature.n_values)):
-        return as_array(
-            [encoder.names[j].removeprefix(f"{feature.name}_") for j in feature.columns]
-        )
-    return feature.values
+    """What to call each code."""
+    return encoder.value_names(feature)
 
 
 def _discrete_trait(profiles: Profiles, feature: Feature) -> Trait:
@@ -74,6 +70,7 @@ def _numeric_trait(profiles: Profiles, feature: Feature) -> Trait:
     unit = profiles.encoder.scales.unit[feature.number_slot]  # keeps the squares finite
     squares = ((means - mean) / unit) ** 2 + ((upper - lower) / (2 * unit)) ** 2
     score = (means - mean) / unit / (np.sqrt(np.average(squares, weights=sizes)) + 1e-12)
+    means = profiles.encoder.shown_numbers(feature, means)
     return Trait(feature.name, means, score, score**2 / 2, numeric=True)
 
 

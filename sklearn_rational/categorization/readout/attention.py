@@ -77,8 +77,8 @@ class Portraits:
     def _number(self, feature: Feature, number: float) -> str:
         if feature.order:
             return shown(feature.order[round(number)])
-        value = self.encoder.in_user_values(feature, np.array([number]))[0]
-        return f"{value:.0f}" if not feature.clock and value == round(value) else shown(value)
+        value = self.encoder.shown_numbers(feature, np.array([number]))[0]
+        return f"{value:.0f}" if isinstance(value, float) and value.is_integer() else shown(value)
 
     def _range(self, feature: Feature, g: int, k: int) -> str:
         knots, own, overall = (
@@ -144,8 +144,7 @@ class Portraits:
             elif kind == NUMBER and feature.kind == NUMERIC:
                 with np.errstate(invalid="ignore"):
                     means = values @ shares / shares.sum(axis=0)
-                as_times = self.encoder.in_user_values(feature, means) if feature.clock else means
-                yield i, as_times
+                yield i, self.encoder.shown_numbers(feature, means)
             elif kind == CODE and feature.kind != NUMERIC:
                 modes = value_names(self.encoder, feature)[
                     values[shares.argmax(axis=0)].astype(int)
