@@ -16,7 +16,6 @@ from sklearn_rational._report import Report
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._storage import StorableEstimator
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.density.warp import Warp
 from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.inference.prediction import memberships
 from sklearn_rational.categorization.inference.weights import faded, retention_of
@@ -265,14 +264,9 @@ class RationalModel(StorableEstimator):
         return self._posterior
 
     @property
-    def _warp(self) -> Warp:
-        """What turns the encoder's rows into those of ``_main``."""
-        return Warp()
-
-    @property
     def _best_profiles(self) -> Profiles:
         main = self._main
-        return Profiles(main.partitions.clusters(main.best), main.prior, self._encoder, self._warp)
+        return Profiles(main.partitions.clusters(main.best), main.prior, self._encoder)
 
     def _cluster_weights(self, rows: Rows) -> Iterator[FloatArray]:
         """Chunk by chunk, P(cluster | row) in the best partition, with the new cluster last."""
@@ -363,7 +357,7 @@ class RationalModel(StorableEstimator):
         prior = self._main.prior
         return np.array(
             [
-                prior.pseudo[prior.values(self._warp.column(f.slot))].mean()
+                prior.pseudo[prior.values(f.slot)].mean()
                 if f.kind in (DISCRETE, ONE_HOT)
                 else np.nan
                 for f in self._encoder.features

@@ -3,7 +3,6 @@
 import warnings
 import zlib
 from collections.abc import Iterator
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -14,15 +13,9 @@ from sklearn.utils import Tags, check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import IntArray, Seed
-from sklearn_rational.categorization.readout.gaps import (
-    Gap,
-    best_fills,
-    drawn_fills,
-    find_gap,
-)
+from sklearn_rational.categorization.readout.gaps import Gap, block_cells, find_gap
 from sklearn_rational.categorization.rows import Rows
-from sklearn_rational.categorization.tables.cells import as_array
-from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT
+from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, Feature
 from sklearn_rational.categorization.tables.filling import Fill, filled
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
 
@@ -101,7 +94,7 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
             A column that is not modelled, being empty or an identifier, keeps its gaps.
         """
         rows, gaps, blanks = self._find_gaps(X)
-        return self._filled(X, gaps, blanks, best_fills(self._pooled_profiles, rows, gaps))
+        return self._filled(X, gaps, blanks, self._predictive.best_fills(rows, gaps))
 
     def draw(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
         """Draw completed tables, for multiple imputation.
@@ -128,12 +121,8 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
         seed = self._seed if random_state is None else draw_seed(random_state)
         # With the seed alone, every batch of a stream would get the same random numbers.
         rng = np.random.default_rng([seed, *(zlib.crc32(part.data) for part in rows)])
-        partitions, tables = self._main.partitions, []
-        particles = rng.permutation(np.repeat(np.arange(len(partitions.copies)), partitions.copies))
-        for p in np.resize(particles, n_draws):
-            profiles = replace(self._pooled_profiles, clusters=partitions.clusters(p))
-            tables.append(self._filled(X, gaps, blanks, drawn_fills(profiles, rows, gaps, rng)))
-        return tables
+        drawn = self._predictive.drawn_fills(rows, gaps, n_draws, rng)
+        return [self._filled(X, gaps, blanks, fills) for fills in drawn]
 
     def _find_gaps(self, X: Any) -> tuple[Rows, list[Gap], list[IntArray]]:
         encoder, table = self._fitted_encoder, self._read(X, reset=False)
@@ -158,12 +147,13 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
         fills: list[Fill] = []
         for (feature, rows, _), values in zip(gaps, chosen, strict=True):
             if feature.kind == NUMERIC:
-                profile = self._pooled_profiles.numeric(feature)
-                fills.append(Fill(feature.column, rows, self._plausible(values, profile)))
+                fills.append(
+                    Fill(feature.column, rows, self._encoder.in_user_values(feature, values))
+                )
             elif feature.kind == ONE_HOT:
-                fills.extend(_block_fills(feature.column, feature.n_values, rows, values, blanks))
+                fills.extend(_block_fills(feature, rows, values, blanks))
             else:
-                fills.append(Fill(feature.column, rows, as_array(list(feature.codes))[values]))
+                fills.append(Fill(feature.column, rows, feature.values[values]))
         result, names = filled(X, [fill for fill in fills if len(fill.rows)]), self._encoder.names
         columns = list(getattr(result, "columns", names))
         if columns != names and all(isinstance(name, str) for name in columns):
@@ -173,12 +163,10 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
 
 
 def _block_fills(
-    first: int, width: int, rows: IntArray, codes: IntArray, blanks: list[IntArray]
+    feature: Feature, rows: IntArray, codes: IntArray, blanks: list[IntArray]
 ) -> Iterator[Fill]:
     """A 1 for each chosen value, and a 0 for every other blank cell of the block."""
-    for code in range(width):
+    for code, column in enumerate(feature.columns):
         hot = rows[codes == code]
-        cells = np.union1d(hot, blanks[first + code]) if len(blanks[first + code]) else hot
-        values = np.zeros(len(cells), np.int8)
-        values[cells.searchsorted(hot)] = 1
-        yield Fill(first + code, cells, values)
+        cells = np.union1d(hot, blanks[column]) if len(blanks[column]) else hot
+        yield Fill(column, cells, block_cells(feature, np.isin(cells, hot), code))

@@ -4,21 +4,18 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClusterMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import FloatArray, IntArray, Seed
-from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.readout.conditional import (
     DiscreteDistribution,
     NumericDistribution,
-    given_the_rest,
 )
-from sklearn_rational.categorization.readout.profiles import draw_from
-from sklearn_rational.categorization.rows import Rows
-from sklearn_rational.categorization.tables.cells import as_array, is_number
+from sklearn_rational.categorization.readout.gaps import block_cells
+from sklearn_rational.categorization.rows import MISSING
+from sklearn_rational.categorization.tables.cells import as_array, in_order, is_number
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
 
@@ -99,29 +96,53 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     (4, True)
     """
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False  # only encoded categories are taken in that form
-        return tags
-
-    def _learn_rows(self, X: Any, *, first: bool) -> Rows:
-        rows = super()._learn_rows(X, first=first)
-        if sparse.issparse(X) and rows.numbers.size and ONE_HOT not in self.feature_types_:
-            raise ValueError(
-                "X is a sparse matrix with numeric columns and no one-hot block. Its zeros are "
-                "measurements like any other, so pass X.toarray()."
-            )
-        return rows
+    def __init__(
+        self,
+        coupling: float | str = "auto",
+        beta: Any = "auto",
+        *,
+        n_clusters: int | None = None,
+        inference: str = "auto",
+        n_particles: int | str = "auto",
+        n_sweeps: int | str = "auto",
+        categories: Any = "auto",
+        numeric_features: Any = "auto",
+        numeric_prior: dict[str, Any] | None = None,
+        one_hot: Any = "auto",
+        missing_values: Any = None,
+        half_life: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            coupling,
+            beta,
+            inference=inference,
+            n_particles=n_particles,
+            n_sweeps=n_sweeps,
+            categories=categories,
+            numeric_features=numeric_features,
+            numeric_prior=numeric_prior,
+            one_hot=one_hot,
+            missing_values=missing_values,
+            half_life=half_life,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.n_clusters = n_clusters
 
     @property
     def labels_(self) -> IntArray:
         """The cluster of each row of the latest call, in the best partition."""
-        return self.component_clusters_[self.assignments_]
+        return self.assignments_
 
     @property
     def weights_(self) -> FloatArray:
         """The share of all rows in each cluster of the best partition."""
-        return self._best_profiles.clusters[SIZE] / self.n_samples_seen_
+        sizes = self._best_profiles.sizes
+        return sizes / sizes.sum()
 
     def predict(self, X: Any) -> IntArray:
         """Find each row's most probable cluster in the best partition.
@@ -136,7 +157,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         labels : ndarray of shape (n_samples,)
             Numbered like ``labels_``.
         """
-        chunks = self._cluster_weights(self._encode(X), new_cluster=False)
+        chunks = self._predictive.memberships(self._encode(X), new_cluster=False)
         return np.concatenate([weights.argmax(axis=1) for weights in chunks])
 
     def predict_proba(self, X: Any) -> FloatArray:
@@ -155,7 +176,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         rows, shape = self._encode(X), (self.n_clusters_,)
         require_memory(8 * len(rows.codes) * shape[0], f"Weighing {shape[0]:,} clusters for X")
         result, start = np.empty((len(rows.codes), *shape)), 0
-        for weights in self._cluster_weights(rows, new_cluster=False):
+        for weights in self._predictive.memberships(rows, new_cluster=False):
             result[start : start + len(weights)] = weights
             start += len(weights)
         return result
@@ -173,9 +194,8 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         log_density : ndarray of shape (n_samples,)
             Low for a row that is unlike those learned.
         """
-        rows = self._encode(X)
-        warped = np.concatenate([logs for _, _, logs in self._pooled_profiles.memberships(rows)])
-        return warped + self._warp.log_jacobian(rows, self._encoder.scales.unit)
+        predictive, table = self._predictive, self._read(X, reset=False)
+        return predictive.log_density(self._encoder.encode(table), table)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Compute the mean of :meth:`score_samples`.
@@ -220,7 +240,23 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         ):
             raise ValueError(f"column must be the name or index of a column of X; got {column!r}.")
         feature = [f for f in encoder.features if f.column <= index % len(encoder.names)][-1]
-        return given_the_rest(self._pooled_profiles, feature, self._encode(X))
+        if not feature.codes and feature.kind != NUMERIC:
+            raise ValueError(
+                f"Column {feature.name!r} is not modelled: its type is {feature.kind!r}."
+            )
+        rows = self._encode(X)
+        if feature.slot >= 0:
+            rows.codes[:, feature.slot] = MISSING
+        if feature.number_slot >= 0:
+            rows.numbers[:, feature.number_slot] = np.nan
+        if feature.kind == NUMERIC:
+            return self._predictive.distribution(feature, rows)
+        values = list(feature.codes) if feature.kind == ONE_HOT else in_order(feature.codes)
+        require_memory(24 * len(values) * len(rows.codes), f"Predicting column {feature.name!r}")
+        by_code = self._predictive.probabilities(feature, rows)
+        return DiscreteDistribution(
+            as_array(values), by_code[:, [feature.codes[v] for v in values]]
+        )
 
     def sample(self, n_samples: int = 1, *, random_state: Seed = None) -> np.ndarray:
         """Draw rows from the predictive distribution.
@@ -240,24 +276,17 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
             Floats if all values are numbers, and objects otherwise. A column that is not modelled,
             such as an identifier, is NaN.
         """
-        profiles, features = self._pooled_profiles, self._encoder.features
+        predictive, features = self._predictive, self._encoder.features
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        require_memory(8 * n_samples * (self.n_features_in_ + 4), f"n_samples={n_samples:,}")
+        require_memory(8 * n_samples * (3 * self.n_features_in_ + 4), f"n_samples={n_samples:,}")
         rng = np.random.default_rng(self._seed if random_state is None else draw_seed(random_state))
-        sizes = np.append(profiles.clusters[SIZE], profiles.prior.concentration)
-        clusters = rng.choice(len(sizes), n_samples, p=sizes / sizes.sum())
-        numbers = all(is_number(v) for f in features if f.kind != ONE_HOT for v in f.codes)
+        plain = [f for f in features if f.kind != ONE_HOT]
+        numbers = all(not f.clock and all(map(is_number, f.codes)) for f in plain)
         X = np.full((n_samples, self.n_features_in_), np.nan, float if numbers else object, "F")
-        for f in features:
-            if f.kind == NUMERIC:
-                profile = profiles.numeric(f)
-                drawn = profile.draw(clusters, rng)
-                X[:, f.column] = self._plausible(drawn, profile) if self._adaptive else drawn
-            elif f.codes:
-                codes = draw_from(profiles.discrete(f), clusters, rng)
-                if f.kind == ONE_HOT:
-                    X[:, f.column : f.column + f.n_values] = 0.0
-                    X[np.arange(n_samples), f.column + codes] = 1.0
-                else:
-                    X[:, f.column] = as_array(list(f.codes))[codes]
+        for f, drawn in predictive.sample(n_samples, rng):
+            if f.kind == ONE_HOT:
+                X[:, f.columns] = block_cells(f, drawn[:, None] == np.arange(f.n_values))
+            else:
+                cells = drawn if f.kind == NUMERIC else f.values[drawn]
+                X[:, f.column] = list(cells) if f.clock else cells  # or times become integers
         return X

@@ -1,15 +1,13 @@
 """A readable account of the clusters: what each is like, and which of them a row draws on."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import rel_entr
 
 from sklearn_rational._report import Report, shown
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.families.layout import SIZE
-from sklearn_rational.categorization.readout.profiles import Profiles
 from sklearn_rational.categorization.tables.cells import in_order
 from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import DISCRETE, NUMERIC, ONE_HOT, Feature
@@ -17,6 +15,22 @@ from sklearn_rational.categorization.tables.features import DISCRETE, NUMERIC, O
 NEW_CLUSTER = -1
 MOST_TRAITS = 3
 LEAST_CONTRAST = 0.02  # nats
+
+
+class Clusters(Protocol):
+    """What an account is made from. Counts and probabilities end with those of a new cluster."""
+
+    @property
+    def encoder(self) -> Encoder: ...
+
+    @property
+    def sizes(self) -> FloatArray: ...
+
+    def counts(self, feature: Feature) -> FloatArray: ...
+
+    def discrete(self, feature: Feature) -> FloatArray: ...
+
+    def means_and_spreads(self, feature: Feature) -> tuple[FloatArray, FloatArray]: ...
 
 
 class Trait(NamedTuple):
@@ -47,7 +61,7 @@ def value_names(encoder: Encoder, feature: Feature) -> np.ndarray:
     return encoder.value_names(feature)
 
 
-def _discrete_trait(profiles: Profiles, feature: Feature) -> Trait:
+def _discrete_trait(profiles: Clusters, feature: Feature) -> Trait:
     counts, values = profiles.counts(feature)[:-1], value_names(profiles.encoder, feature)
     observed = counts.sum(axis=1)
     shares = counts / np.maximum(observed, 1)[:, None]
@@ -60,21 +74,16 @@ def _discrete_trait(profiles: Profiles, feature: Feature) -> Trait:
     return Trait(feature.name, typical, shares.max(axis=1), contrast, numeric=False)
 
 
-def _numeric_trait(profiles: Profiles, feature: Feature) -> Trait:
-    profile, sizes = profiles.numeric(feature), profiles.clusters[SIZE]
-    means = profile.means()[:-1]
-    mean = np.average(means, weights=sizes)
-    lower, upper = profile.smooth_quantiles(np.array([0.16, 0.84])).clip(*profile.seen_range)[
-        :, :-1
-    ]
-    unit = profiles.encoder.scales.unit[feature.number_slot]  # keeps the squares finite
-    squares = ((means - mean) / unit) ** 2 + ((upper - lower) / (2 * unit)) ** 2
-    score = (means - mean) / unit / (np.sqrt(np.average(squares, weights=sizes)) + 1e-12)
+def _numeric_trait(profiles: Clusters, feature: Feature) -> Trait:
+    (means, spreads), sizes = profiles.means_and_spreads(feature), profiles.sizes
+    unit = max(abs(means).max(), spreads.max()) or 1  # keeps the squares finite
+    errors = means / unit - np.average(means / unit, weights=sizes)
+    score = errors / (np.sqrt(np.average(errors**2 + (spreads / unit) ** 2, weights=sizes)) + 1e-12)
     means = profiles.encoder.shown_numbers(feature, means)
     return Trait(feature.name, means, score, score**2 / 2, numeric=True)
 
 
-def traits(profiles: Profiles) -> list[Trait]:
+def traits(profiles: Clusters) -> list[Trait]:
     """The trait of each feature that the model uses."""
     return [
         (_numeric_trait if f.kind == NUMERIC else _discrete_trait)(profiles, f)
@@ -99,21 +108,21 @@ def by_label(encoder: Encoder, shares: FloatArray, heading: str) -> dict[str, An
     return {heading.format(label): shares[:, codes[label]] for label in in_order(codes)}
 
 
-def overview(profiles: Profiles) -> Overview:
+def overview(profiles: Clusters) -> Overview:
     """The clusters for a plot."""
     features = [(trait.name, trait.typical, trait.contrast) for trait in traits(profiles)]
-    return Overview(profiles.clusters[SIZE], profiles.counts(profiles.encoder.label)[:-1], features)
+    return Overview(profiles.sizes, profiles.counts(profiles.encoder.label)[:-1], features)
 
 
-def describe(profiles: Profiles) -> Report:
+def describe(profiles: Clusters) -> Report:
     """One row for each cluster."""
-    sizes, all_traits = profiles.clusters[SIZE], traits(profiles)
+    sizes, all_traits = profiles.sizes, traits(profiles)
     counts = profiles.counts(profiles.encoder.label)[:-1]
     with np.errstate(invalid="ignore"):
         shares = counts / counts.sum(axis=1, keepdims=True)
     report = Report(
         cluster=np.arange(len(sizes)),
-        n_rows=sizes.astype(np.int64),
+        n_rows=np.rint(sizes).astype(np.int64),
         **by_label(profiles.encoder, shares, "share of {}"),
         summary=_summaries(all_traits, len(sizes)),
     )
@@ -144,15 +153,15 @@ def listing(weights: Iterable[FloatArray], n: int) -> tuple[IntArray, IntArray, 
     )
 
 
-def explain(profiles: Profiles, weights: Iterable[FloatArray], n_clusters: int) -> Report:
+def explain(profiles: Clusters, weights: Iterable[FloatArray], n_clusters: int) -> Report:
     """One row for each of the heaviest clusters of each row, from chunks of their weights."""
-    sizes, (rows, k, heaviest) = profiles.clusters[SIZE], listing(weights, n_clusters)
+    sizes, (rows, k, heaviest) = profiles.sizes, listing(weights, n_clusters)
     summaries = np.append(_summaries(traits(profiles), len(sizes)), "a new cluster")
     return Report(
         row=rows,
         cluster=np.where(k < len(sizes), k, NEW_CLUSTER),
         weight=heaviest,
-        n_rows=np.append(sizes, 0).astype(np.int64)[k],
+        n_rows=np.rint(np.append(sizes, 0)).astype(np.int64)[k],
         **by_label(
             profiles.encoder, profiles.discrete(profiles.encoder.label).round(15)[k], "P({})"
         ),

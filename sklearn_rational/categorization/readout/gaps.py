@@ -1,12 +1,10 @@
-"""Find the missing cells of a table, and choose or draw what goes in them."""
+"""Find the missing cells of a table."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.categorization.readout.profiles import Profiles, draw_from
+from sklearn_rational._typing import BoolArray, IntArray
 from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT, Feature
 
@@ -17,6 +15,10 @@ class Gap(NamedTuple):
     feature: Feature
     rows: IntArray  # sorted
     allowed: BoolArray | None = None  # (len(rows), n_values) if some values are ruled out
+
+    def empty_fill(self) -> np.ndarray:
+        """Room for a number or a code in each row."""
+        return np.empty(len(self.rows), float if self.feature.kind == NUMERIC else np.intp)
 
 
 def find_gap(feature: Feature, rows: Rows, blanks: list[IntArray]) -> Gap:
@@ -31,57 +33,23 @@ def find_gap(feature: Feature, rows: Rows, blanks: list[IntArray]) -> Gap:
     return Gap(feature, missing, blank | ~blank.any(axis=1, keepdims=True))
 
 
-def _weighed(
-    profiles: Profiles, rows: Rows, gaps: list[Gap]
-) -> Iterator[tuple[FloatArray, list[tuple[slice, IntArray]]]]:
-    """Chunks of memberships of the rows with gaps. For each gap: its part, and where that is."""
+def block_cells(feature: Feature, hot: BoolArray, columns: Any = slice(None)) -> np.ndarray:
+    """The cells that stand for 0 and 1 in columns of a one-hot block, which may be scaled."""
+    if feature.switches is None:
+        return hot.astype(np.int8)
+    return np.where(hot, *feature.switches[::-1, columns])
+
+
+def incomplete_rows(rows: Rows, gaps: list[Gap]) -> tuple[IntArray, list[IntArray]]:
+    """The rows that have any gap, and for each gap the places of its rows among those."""
     incomplete = np.zeros(len(rows.codes), bool)
     for gap in gaps:
         incomplete[gap.rows] = True
-    index = np.flatnonzero(incomplete)
     rank = np.cumsum(incomplete) - 1
-    places = [rank[gap.rows] for gap in gaps]
-    for chunk, weights, _ in profiles.memberships(rows.take(index)):
-        parts = [slice(*place.searchsorted([chunk.start, chunk.stop])) for place in places]
-        pairs = zip(parts, places, strict=True)
-        yield weights, [(part, place[part] - chunk.start) for part, place in pairs]
+    return np.flatnonzero(incomplete), [rank[gap.rows] for gap in gaps]
 
 
-def _empty_fills(gaps: list[Gap]) -> list[np.ndarray]:
-    return [np.empty(len(g.rows), float if g.feature.kind == NUMERIC else np.intp) for g in gaps]
-
-
-def best_fills(profiles: Profiles, rows: Rows, gaps: list[Gap]) -> list[np.ndarray]:
-    """For each gap, the means or the most probable codes."""
-    by_cluster = [
-        profiles.numeric(f).means() if f.kind == NUMERIC else profiles.discrete(f)
-        for f, _, _ in gaps
-    ]
-    fills = _empty_fills(gaps)
-    for weights, parts in _weighed(profiles, rows, gaps):
-        for gap, values, fill, (part, here) in zip(gaps, by_cluster, fills, parts, strict=True):
-            average = weights[here] @ values
-            if gap.allowed is not None:
-                average *= gap.allowed[part]
-            fill[part] = average if average.ndim == 1 else average.argmax(axis=1)
-    return fills
-
-
-def drawn_fills(
-    profiles: Profiles, rows: Rows, gaps: list[Gap], rng: np.random.Generator
-) -> list[np.ndarray]:
-    """For each gap, drawn numbers or codes. All of a row's come from one drawn cluster."""
-    clusters = [np.empty(len(gap.rows), np.intp) for gap in gaps]
-    for weights, parts in _weighed(profiles, rows, gaps):
-        drawn = draw_from(weights, np.arange(len(weights)), rng)
-        for of_gap, (part, here) in zip(clusters, parts, strict=True):
-            of_gap[part] = drawn[here]
-    fills: list[np.ndarray] = []
-    for (feature, _, allowed), k in zip(gaps, clusters, strict=True):
-        if feature.kind == NUMERIC:
-            fills.append(profiles.numeric(feature).draw(k, rng))
-        elif allowed is None:
-            fills.append(draw_from(profiles.discrete(feature), k, rng))
-        else:
-            fills.append(draw_from(profiles.discrete(feature)[k] * allowed, np.arange(len(k)), rng))
-    return fills
+def parts_of(places: list[IntArray], chunk: slice) -> list[tuple[slice, IntArray]]:
+    """For each gap, its part in a chunk of the incomplete rows, and where in the chunk that is."""
+    parts = [slice(*place.searchsorted([chunk.start, chunk.stop])) for place in places]
+    return [(part, place[part] - chunk.start) for part, place in zip(parts, places, strict=True)]

@@ -1,1 +1,0 @@
-"""What "auto" adds to the mixture and the imputer: a prior learned from the table itself."""

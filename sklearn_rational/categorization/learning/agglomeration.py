@@ -1,0 +1,203 @@
+"""Find the most probable clusters: cut the rows into too many, then merge them pair by pair.
+
+After each merge a few steps of EM move the rows. Every solution on the way is scored by the
+Cheeseman-Stutz approximation to log p(rows), which sums over the rows' uncertain seats, so classes
+that overlap are not punished for it. With S the expected statistics and t the parameters,
+
+    log p(rows) = log p(rows | t) + log p(S) - log p(S | t).
+
+Earlier rows of a stream take part through their statistics, and stay in their clusters.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_rational._progress import Progress
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.inference.conditioning import Cells
+from sklearn_rational.categorization.inference.correlated import (
+    CorrelatedPrior,
+    Statistics,
+    tally,
+    weigh,
+)
+from sklearn_rational.categorization.rows import MISSING
+
+FIRST_PIECES, MOST_PIECES = 16, 64
+CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
+FIRST_STEPS, STEPS_A_MERGE, LAST_STEPS = 9, 3, 30  # of EM
+STEPS_A_TUNING = 4
+TOLERANCE = 0.1  # nats; EM has converged when a step gains less
+PATIENCE = 2  # how far below the best count the merging goes on
+N_PARTNERS = 2  # the most overlapping clusters with which each is tried
+TEMPERING = 0.25  # the power of the shares under which distant clusters overlap too
+SETTLED = 10  # earlier rows, from which a cluster is no longer merged with another such
+LEAST_SIZE = 0.3  # of a cluster, in rows
+N_AXES, N_POWERS, N_LLOYD_STEPS = 12, 4, 6  # of the rough cut
+GAP_VARIANCE = 0.5  # of a standardised number, before anything is known about it
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Clusters of some rows and of the earlier ones."""
+
+    prior: CorrelatedPrior
+    own: Statistics  # of the rows
+    origins: FloatArray  # (n_clusters, n_earlier_clusters) 1 for those that each one holds
+    shares: FloatArray  # (n_rows, n_clusters)
+    log_evidence: float = -np.inf
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def mixed(self, weights: FloatArray) -> "Solution":
+        own, shares = self.own.mixed(weights), self.shares @ weights.T
+        return Solution(self.prior, own, weights @ self.origins, shares)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The rows to be clustered, and what constrains their clusters."""
+
+    cells: Cells
+    earlier: Statistics
+    n_clusters: int | None
+    progress: Progress
+
+    def statistics(self, solution: Solution) -> Statistics:
+        """Of all the rows."""
+        if not len(self.earlier.sizes):
+            return solution.own
+        return solution.own.plus(self.earlier.mixed(solution.origins))
+
+    def run(self, prior: CorrelatedPrior, rng: np.random.Generator) -> list[Solution]:
+        """The solutions that were met, the most probable first."""
+        points = _principal_components(self.cells, prior, rng)
+        seats, found = np.zeros(len(points), np.intp), list[Solution]()
+        most = min(MOST_PIECES, int(np.sqrt(self.cells.weights.sum())) + 1)
+        n_pieces = max(min(FIRST_PIECES, most), 2 * (self.n_clusters or 0))
+        while True:
+            pieces = _cut(points, self.cells.weights, seats, n_pieces, rng)
+            best, *others = self._descend(self._started(pieces, prior, tune=not found))
+            gained = not found or best.log_evidence > found[0].log_evidence
+            found = [best, *others, *found] if gained else [*found, best, *others]
+            n_new = len(best) - len(self.earlier.sizes)
+            if not gained or n_new <= CROWDED * n_pieces or n_pieces >= most or self.n_clusters:
+                return [found[0], *sorted(found[1:], key=lambda s: -s.log_evidence)]
+            prior, seats, n_pieces = best.prior, best.shares.argmax(axis=1), min(2 * n_pieces, most)
+
+    def _started(self, pieces: IntArray, prior: CorrelatedPrior, *, tune: bool) -> Solution:
+        cells, n_earlier = self.cells, len(self.earlier.sizes)
+        gaps, n = np.isnan(cells.points), n_earlier + int(pieces.max()) + 1
+        filled = cells._replace(
+            points=np.where(gaps, 0, cells.points), noise=np.where(gaps, GAP_VARIANCE, cells.noise)
+        )
+        own = tally(filled, n_earlier + pieces, n, self.earlier.counts.shape[1])
+        prior = prior.improved(own) if tune and not n_earlier else prior
+        return Solution(prior, own, np.eye(n, n_earlier), np.empty((0, n)))
+
+    def _descend(self, start: Solution) -> list[Solution]:
+        path = [self.refined(start, FIRST_STEPS)]
+        best = path[0]
+        while self.n_clusters or len(path[-1]) > len(best) - PATIENCE or len(path[-1]) == 2:
+            if (fewer := self.merged(path[-1])) is None:
+                break
+            path.append(self.refined(fewer, STEPS_A_MERGE))
+            if self.n_clusters or path[-1].log_evidence > best.log_evidence:
+                best = path[-1]
+        others = [] if self.n_clusters else [s for s in path if s is not best]
+        return [self.refined(best, LAST_STEPS), *others]
+
+    def refined(self, solution: Solution, n_steps: int) -> Solution:
+        """The solution after steps of EM, between which the prior is tuned."""
+        prior, weights, fit = solution.prior, self.cells.weights, -np.inf
+        for step in range(n_steps):
+            before, stats, tunes = solution, self.statistics(solution), step % STEPS_A_TUNING == 1
+            prior = prior.improved(stats) if tunes else prior
+            shares, logs, _, own = weigh(self.cells, prior.components(stats), count=True)
+            solution = Solution(prior, own, solution.origins, shares)
+            alive = (own.sizes > LEAST_SIZE * min(1, weights.min())) | solution.origins.any(axis=1)
+            if (self.n_clusters or 1) <= alive.sum() < len(alive):
+                solution = solution.mixed(np.eye(len(alive))[alive])
+            self.progress.advance(0)
+            fit, gain = weights @ logs, weights @ logs - fit
+            if abs(gain) < TOLERANCE and not tunes:
+                break
+        evidence = fit + prior.log_joint(stats) - prior.log_likelihood(before.own, stats)
+        return replace(solution, log_evidence=float(evidence))
+
+    def merged(self, solution: Solution) -> Solution | None:
+        """Merge the pair that loses least, and any others that gain. None if no pair is left."""
+        n, stats = len(solution), self.statistics(solution)
+        n_merges = min(max(1, n // 4), n - (self.n_clusters or 1))
+        if n_merges < 1 or not len(pairs := self._candidates(solution)):
+            return None
+
+        def bound(stats: Statistics, shares: FloatArray) -> FloatArray:
+            entropy = -self.cells.weights @ (shares * np.log(shares + np.finfo(float).tiny))
+            return solution.prior.log_evidence(stats) + entropy
+
+        joins = np.eye(n)[pairs].sum(axis=1)
+        gains = bound(stats.mixed(joins), solution.shares @ joins.T)
+        gains -= joins @ bound(stats, solution.shares)
+        groups, taken = np.arange(n), set[int]()
+        for p in np.argsort(-gains, kind="stable"):
+            if taken and (gains[p] < 0 or len(taken) == 2 * n_merges):
+                break
+            if taken.isdisjoint(pairs[p]):
+                taken.update(pairs[p])
+                groups[pairs[p, 1]] = pairs[p, 0]
+        return solution.mixed((np.unique(groups)[:, None] == groups).astype(float))
+
+    def _candidates(self, solution: Solution) -> IntArray:
+        soft = solution.shares**TEMPERING
+        overlap = (soft * self.cells.weights[:, None]).T @ soft
+        norms = np.sqrt(overlap.diagonal()) + np.finfo(float).eps
+        # How far two clusters overlap in the earlier rows is not known, so both stay.
+        settled = solution.origins @ self.earlier.sizes >= SETTLED
+        barred = np.outer(settled, settled) | np.eye(len(solution), dtype=bool)
+        overlap = np.where(barred, -1, overlap / np.outer(norms, norms))
+        chosen = np.zeros_like(barred)
+        np.put_along_axis(chosen, np.argsort(-overlap, kind="stable")[:, :N_PARTNERS], True, 1)
+        return np.argwhere(np.triu((chosen | chosen.T) & ~barred))
+
+
+def _principal_components(
+    cells: Cells, prior: CorrelatedPrior, rng: np.random.Generator
+) -> FloatArray:
+    """They show a signal that is spread too thinly over the columns for EM to find from chance."""
+    n_values, shares = len(prior.discrete.shares), cells.weights / cells.weights.sum()
+    names = cells.values[:, prior.normal.n_scored :]
+    observed = names != MISSING
+    values, ends = names[observed], np.append(0, observed.sum(axis=1).cumsum())
+    # Halfway to the chi-squared distance, in which rare values would rule.
+    scales = prior.discrete.shares[values] ** -0.25
+    indicators = sparse.csr_array((scales, values, ends), (len(shares), n_values))
+    points, scores = np.nan_to_num(cells.points), rng.normal(size=(len(shares), N_AXES))
+    for _ in range(N_POWERS):
+        scores = shares[:, None] * (scores - shares @ scores)
+        loadings = np.vstack([indicators.T @ scores, points.T @ scores])
+        axes, lengths, _ = np.linalg.svd(loadings, full_matrices=False)
+        axes *= lengths > np.finfo(np.float32).eps * lengths.max(initial=0)
+        scores = indicators @ axes[:n_values] + points @ axes[n_values:]
+    return scores - shares @ scores
+
+
+def _cut(
+    points: FloatArray, weights: FloatArray, seats: IntArray, n: int, rng: np.random.Generator
+) -> IntArray:
+    """Cut the clusters into up to ``n`` pieces in all by k-means, seeded far apart."""
+    _, seeds, seats = np.unique(seats, return_index=True, return_inverse=True)
+    distances = np.linalg.norm(points - points[seeds[seats]], axis=1)
+    while len(seeds) < n and (mass := np.cumsum(weights * distances))[-1] > 0:
+        seeds = np.append(seeds, new := mass.searchsorted(rng.random() * mass[-1]))
+        nearer = np.minimum(distances, np.linalg.norm(points - points[new], axis=1))
+        distances = np.where(seats == seats[new], nearer, distances)
+    centres, barred = points[seeds], np.where(seats[:, None] == seats[seeds], 0, np.inf)
+    for _ in range(N_LLOYD_STEPS):
+        pieces = (barred + (centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
+        members = np.eye(len(seeds))[pieces] * weights[:, None]
+        centres = members.T @ points / (members.sum(axis=0)[:, None] + np.finfo(float).tiny)
+    return np.unique(pieces, return_inverse=True)[1]
