@@ -92,3 +92,25 @@ def test_sparse_input_is_never_made_dense():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < hot.shape[0] * hot.shape[1] / 2
+
+
+def test_a_dropped_column_is_the_value_of_a_row_of_zeros():
+    X, y = coded(600)
+    hot = OneHotEncoder(drop="first", sparse_output=False).fit_transform(X)
+    model = auto().fit(hot, y)
+    assert model.one_hot_ == [2] * 6
+    assert published().fit(hot, y).one_hot_ == [1] * 12
+    zeros, blank, both = (
+        model.predict_proba(np.column_stack([np.full((3, 2), cell), hot[:3, 2:]]))
+        for cell in (0, np.nan, 1)
+    )
+    assert_allclose(both, blank)
+    assert not np.allclose(zeros, blank)
+    with pytest.warns(UserWarning, match="neither all 0 nor a single 1"):
+        model.predict(np.ones((9, 12)))
+
+
+@pytest.mark.parametrize("density", [0.002, 0.02, 0.3])
+def test_independent_flags_form_no_block(density):
+    X = np.random.default_rng(0).random((1000, 200)) < density
+    assert auto().fit(X, X[:, :9].any(axis=1)).one_hot_ == [1] * 200

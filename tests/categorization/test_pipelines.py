@@ -69,10 +69,18 @@ def test_the_other_models_too(model):
     assert yellow["grams"].max() == pytest.approx(120, abs=3)
 
 
-def test_indicators_without_their_first_value():
-    pipeline = make_pipeline(OneHotEncoder(drop="first"), auto()).fit(X[WORDS], Y)
-    report = pd.DataFrame(describe_clusters(pipeline))
-    assert set(report[report["share of banana"] > 0.9]["colour is yellow"]) == {"yes"}
+@pytest.mark.parametrize(
+    ("columns", "name", "values"),
+    [
+        (["colour"], "colour is yellow", ["yes", "no"]),
+        ([*WORDS, "lot"], "colour", ["yellow", "green"]),
+    ],
+)
+def test_indicators_without_their_first_value(columns, name, values):
+    table = X.assign(lot=np.random.default_rng(1).integers(9, size=len(X)))[columns]
+    report = describe_clusters(make_pipeline(OneHotEncoder(drop="first"), auto()).fit(table, Y))
+    for fruit, value in zip(["banana", "lime"], values, strict=True):
+        assert set(report[name][report[f"share of {fruit}"] > 0.9]) == {value}
 
 
 def test_plots_take_a_search_over_a_pipeline():

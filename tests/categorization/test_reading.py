@@ -219,7 +219,7 @@ def test_indicators_that_are_scaled_or_lack_their_first(drop, output):
     steps = OneHotEncoder(drop=drop, sparse_output=False), StandardScaler()
     pipeline = make_pipeline(*steps, auto()).set_output(transform=output)
     found, raw = (m.fit(X[:1500], y[:1500]).predict_proba(X[1500:]) for m in (pipeline, auto()))
-    assert pipeline[-1].feature_types_ == (["discrete"] * 16 if drop else ["one_hot"] * 8)
+    assert pipeline[-1].feature_types_ == ["one_hot"] * 8
     assert log_loss(y[1500:], found) < 1.03 * log_loss(y[1500:], raw)
 
 
@@ -261,18 +261,16 @@ def test_a_far_value_that_recurs_is_a_mark_and_spoils_no_fill(frame, rng):
 
 
 def test_many_sparse_columns_are_never_made_dense(rng):
-    X = sparse.csr_array(rng.random((600, 5000)) < 0.004, dtype=float)
-    y = X[:, :200].sum(axis=1) > 0
-    expected = auto().fit(X.toarray(), y).predict_proba(X.toarray())
+    X = sparse.csr_array(rng.random((300, 1000)) < 0.01, dtype=float)
+    y = X[:, :50].sum(axis=1) > 0
+    model, dense = auto().fit(X, y), auto().fit(X.toarray(), y)
+    assert_allclose(model.predict_proba(X), dense.predict_proba(X.toarray()))
+    tall = sparse.vstack([X] * 100, "csr")
     tracemalloc.start()
-    table = read_table(X, parse=True)
-    batch = auto().fit(X[:50], y[:50])._encode_batch(X)
+    model.predict(tall)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert table.is_sparse
-    assert batch.sparse.nnz == X.nnz
-    assert peak < X.shape[0] * X.shape[1] * 4
-    assert_allclose(auto().fit(X, y).predict_proba(X), expected)
+    assert peak < tall.shape[0] * tall.shape[1]
 
 
 WORDS = ["", "a", "a\0", "é", "8 bytes!", "8 bytes!!", "x" * 12, *(f"{i:-^40}" for i in range(3))]

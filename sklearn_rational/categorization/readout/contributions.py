@@ -55,7 +55,9 @@ def by_column(chunks: Iterable[Cells], batch: Batch, encoder: Encoder) -> FloatA
     out = np.zeros((len(batch), len(encoder.names), encoder.label.n_values))
     firsts = np.array([feature.column for feature in encoder.features])
     slots = np.array([f.slot if f.kind == ONE_HOT else MISSING for f in encoder.features])
+    widths = np.array([len(feature.columns) for feature in encoder.features])
     for rows, features, contributions, _ in chunks:
         codes = np.where(slots[features] == MISSING, 0, batch.rows.codes[rows, slots[features]])
-        out[rows, firsts[features] + np.maximum(codes, 0)] = contributions
+        # A block with no 1 has its contribution at its first column.
+        out[rows, firsts[features] + np.maximum(codes, 0) % widths[features]] = contributions
     return out

@@ -25,7 +25,8 @@ class Origin(NamedTuple):
 
     name: str  # of the user's column
     undo: tuple[Callable[[Any], Any], ...] = ()  # the steps back to its values, the latest first
-    levels: tuple[Any, ...] = ()  # for an indicator: the value that it stands for, then the others
+    levels: tuple[Any, ...] = ()  # for an indicator: the value that it stands for, then the other
+    dropped: Any = "other"  # and the value for which all of its source's indicators are 0
 
     def values(self, cells: np.ndarray) -> np.ndarray:
         for step in self.undo:
@@ -60,7 +61,8 @@ def _through_one_hot(step: OneHotEncoder, origins: list[Origin]) -> list[Origin]
         for k, level in enumerate(levels):
             if dropped is None or level != values[dropped]:
                 others = (levels[1 - k],) if len(levels) == 2 else ()
-                result.append(Origin(origin.name, levels=(level, *others)))
+                reference = "other" if dropped is None else values[dropped]
+                result.append(Origin(origin.name, (), (level, *others), reference))
     return result
 
 
@@ -126,7 +128,11 @@ class TracedEncoder(Encoder):
         sources = [self.origins[j] for j in feature.columns]
         if feature.kind == ONE_HOT:
             one_source = all(o.levels and o.name == sources[0].name for o in sources)
-            return as_array([o.levels[0] if one_source else _column_name(o) for o in sources])
+            names = [o.levels[0] if one_source else _column_name(o) for o in sources]
+            whole = one_source and len(sources) == [o.name for o in self.origins].count(
+                feature.name
+            )
+            return as_array(names + [sources[0].dropped if whole else "other"] * feature.reference)
         values = self.shown_numbers(feature, feature.values) if sources[0].undo else feature.values
         if not sources[0].levels or feature.kind != DISCRETE:
             return values

@@ -8,6 +8,7 @@ import numpy as np
 
 from sklearn_rational._parameters import is_auto
 from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational.categorization.tables.block_search import HEAD, find_blocks, find_switches
 from sklearn_rational.categorization.tables.cells import is_missing
 from sklearn_rational.categorization.tables.features import (
     DISCRETE,
@@ -17,7 +18,6 @@ from sklearn_rational.categorization.tables.features import (
     SPARSE,
     Feature,
 )
-from sklearn_rational.categorization.tables.one_hot import HEAD, find_blocks, find_switches
 from sklearn_rational.categorization.tables.table import Table
 
 LEAST_SPARSE_COLUMNS = 256  # fewer cost little as ordinary features
@@ -90,15 +90,18 @@ def block_name(names: list[str]) -> str:
     return stem or f"{names[0]}..{names[-1]}"
 
 
-def _block(names: list[str], column: int, width: int, switches: FloatArray | None) -> Feature:
+def _block(
+    names: list[str], column: int, width: int, switches: FloatArray | None, reference: bool
+) -> Feature:
     span = slice(column, column + width)
     scaled = switches is not None and (switches[:, span].T != (0, 1)).any()
     return Feature(
         block_name(names[span]),
         ONE_HOT,
         column,
-        codes={code: code for code in range(width)},
-        n_values=width,
+        codes={code: code for code in range(width + reference)},
+        n_values=width + reference,
+        reference=reference,
         switches=switches[:, span].copy() if switches is not None and scaled else None,
     )
 
@@ -125,8 +128,11 @@ def declare_features(
     """One feature for each column or block. ``auto`` also finds blocks that are scaled or gappy."""
     numeric, widths = _numeric_mask(numeric_features, names), _given_widths(one_hot, len(names))
     switches = find_switches(table) if auto and one_hot is not False else None
+    reference = False
     if is_auto(one_hot) and not (_listed(categories) and len(categories) == len(names)):
-        widths = find_blocks(table, ~numeric, switches, gaps=auto)
+        widths, reference = find_blocks(
+            table, ~numeric, switches, auto=auto and is_auto(categories)
+        )
     plain = np.repeat(widths, widths) == 1
     is_sparse = _mostly_zero(table, plain & ~numeric & (keep_sparse and is_auto(categories)))
     if is_auto(categories):
@@ -141,7 +147,7 @@ def declare_features(
         if width > 1 and numeric[column : column + width].any():
             raise ValueError(f"numeric_features and one_hot both claim column {names[column]!r}.")
         if width > 1:
-            feature = _block(names, column, width, switches)
+            feature = _block(names, column, width, switches, reference)
         elif numeric[column] or is_sparse[column]:
             feature = Feature(names[column], NUMERIC if numeric[column] else SPARSE, column)
         else:

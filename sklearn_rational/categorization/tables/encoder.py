@@ -39,6 +39,7 @@ SMALL_NUMBERS = frozenset(range(SMALL))
 CELLS_A_CHUNK = 2**15
 ROWS_A_CHUNK = 2**13  # whose codes stay in the cache while one column after another is written
 LEAST_UNKNOWN_CELLS = 5  # for a warning; fewer may be new values that are rare
+RARELY = 0.05
 
 Unknown = dict[int, IntArray]  # for a feature's index, the rows whose value training never saw
 
@@ -193,7 +194,7 @@ class Encoder:
         """What to call each code. A block's values are named after its columns."""
         if feature.kind == ONE_HOT and list(feature.codes) == list(range(feature.n_values)):
             names = [self.names[j].removeprefix(f"{feature.name}_") for j in feature.columns]
-            return as_array(names)
+            return as_array(names + ["other"] * feature.reference)
         return feature.values
 
     def shown_numbers(self, feature: Feature, numbers: FloatArray) -> np.ndarray:
@@ -283,12 +284,7 @@ class Encoder:
         _write_codes(columns, codes)
         if self.blocks is not None:
             self._refuse_text(table, ONE_HOT, "is in a one_hot block")
-            if (broken := self.blocks.decode(table, codes)).max() >= 0:
-                raise ValueError(
-                    f"The one-hot block {self.discrete[broken.argmax()].name!r} is neither all 0 "
-                    f"nor a single 1 in row {broken.max()}. If its columns are separate features, "
-                    "refit with one_hot=False."
-                )
+            _check_blocks(self.discrete, *self.blocks.decode(table, codes), len(codes))
         return self.with_marks(Rows(codes, self._numbers(table))), unknown
 
     def with_marks(self, rows: Rows) -> Rows:
@@ -315,6 +311,19 @@ class Encoder:
         encoder = object.__new__(Encoder)
         vars(encoder).update(vars(self), **fields)
         return encoder
+
+
+def _check_blocks(features: list[Feature], rows: IntArray, counts: IntArray, n_rows: int) -> None:
+    """Columns that only never were 1 together may be so now and then; the block is then missing."""
+    for slot in np.flatnonzero(counts):
+        message = (
+            f"The one-hot block {features[slot].name!r} is neither all 0 nor a single 1 in row "
+            f"{rows[slot]}. If its columns are separate features, refit with one_hot=False."
+        )
+        if not features[slot].reference:
+            raise ValueError(message)
+        if counts[slot] >= max(LEAST_UNKNOWN_CELLS, RARELY * n_rows):
+            warnings.warn(message, stacklevel=2)
 
 
 def _warn_of_unknown(feature: Feature, table: Table, rows: Rows, unknown: IntArray) -> None:

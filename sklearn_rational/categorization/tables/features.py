@@ -61,12 +61,14 @@ class Feature:
     pinned: bool = False  # whether a parameter or its dtype says that it is never numeric
     order: tuple[Any, ...] = ()  # the levels of an ordered categorical
     clock: str = ""  # the kind of time that its numbers are
+    reference: bool = False  # whether a block has a last value for which all its columns are 0
     switches: FloatArray | None = None  # (2, width) a scaled block's cells for 0 and for 1
 
     @property
     def columns(self) -> range:
         """Its columns in the input."""
-        return range(self.column, self.column + (self.n_values if self.kind == ONE_HOT else 1))
+        width = self.n_values - self.reference if self.kind == ONE_HOT else 1
+        return range(self.column, self.column + width)
 
     @cached_property
     def values(self) -> np.ndarray:
