@@ -30,6 +30,7 @@ ERROR, PRECISION, CHANGE = range(3)
 PULL, ENERGY, OVERLAP, EXPOSURE = range(4)
 LOG_2PI = math.log(2 * math.pi)
 MOST_BELOW_FLOOR = 4.0  # nats a step that a background loses by lying under its floor
+MOST_PULL = 2.5  # an error of more weights than this is no sign that a chain has switched
 N_RESCUED = 2  # hypotheses that try every pair of switches when no branch fits
 
 
@@ -131,35 +132,32 @@ def _advance(
         n_events = _find_events(y, terms, scratch)
 
         n, best, misfit = 0, -math.inf, 0.0
-        for attempt in range(2):
-            n_sources = lattice.n_alive[t]
-            for h in range(min(n_sources, N_RESCUED) if attempt else n_sources):
-                counts, log_stay, key = lattice.counts[t, h], lattice.log_weight[t, h], 0
-                for m in range(len(counts)):
-                    log_stay += terms.log_moves[m, ages[h, m], counts[m], counts[m]]
-                    key += terms.keys[m] * counts[m]
-                for z in range(1 if attempt else n_regimes + 1):
-                    prior = log_stay + terms.log_regimes[lattice.regime[t, h], z]
-                    peak = log_spike[t] if z == n_regimes else scratch.peaks[z]
-                    # At a series' first step, staying off may be the least likely move.
-                    is_hopeless = prior + peak < best - terms.margin and not is_first
-                    if is_hopeless or n + 1 >= len(scratch.whole):
-                        continue
-                    _set_root(scratch, n, h, z, key + z, prior, peak)
-                    if z == n_regimes:
-                        n, best = n + 1, max(best, prior + peak)
-                        continue
+        for h in range(lattice.n_alive[t]):
+            counts, log_stay, key = lattice.counts[t, h], lattice.log_weight[t, h], 0
+            for m in range(len(counts)):
+                log_stay += terms.log_moves[m, ages[h, m], counts[m], counts[m]]
+                key += terms.keys[m] * counts[m]
+            was = lattice.regime[t, h]
+            for z in range(n_regimes + 1):
+                prior = log_stay + terms.log_regimes[was, z]
+                peak = log_spike[t] if z == n_regimes else scratch.peaks[z]
+                # At a series' first step, staying off may be the least likely move.
+                is_hopeless = prior + peak < best - terms.margin and not is_first
+                if is_hopeless or n + 1 >= len(scratch.whole):
+                    continue
+                root = n
+                _set_root(scratch, root, h, z, key + z, prior, peak)
+                if z == n_regimes:
+                    n, best = n + 1, max(best, prior + peak)
+                    continue
+                for attempt in range(2 if h < N_RESCUED and z == was == 0 else 1):
                     n, best, misfit = _branch(
                         y, n_events, terms, counts, ages[h], moments[h], scratch,
-                        n, best, misfit, attempt == 1,
+                        root, best, misfit, attempt == 1,
                     )  # fmt: skip
-            if misfit < n_seen + 4 * math.sqrt(2 * n_seen) + 4 or len(terms.copies) < 2:
-                break
-            if attempt == 0:  # the second attempt repeats these branches
-                for i in range(n):
-                    if scratch.whole[i, SOURCE] < N_RESCUED and scratch.whole[i, REGIME] == 0:
-                        scratch.real[i, SCORE] = -math.inf
-        _merge(t, n, best, terms.margin, lattice, scratch)
+                    if misfit < n_seen + 4 * math.sqrt(2 * n_seen) + 4:
+                        break
+        _merge(t, n, terms.margin, lattice, scratch)
         for i in range(lattice.n_alive[t + 1]):
             _inherit(t, i, y, terms, lattice, beliefs, scratch)
 
@@ -343,7 +341,10 @@ def _branch(
                 log_once = terms.log_sharp if age else 0.0
                 aside = fit + prior - (squares - along * along / length) / 2  # the best on the line
                 fit -= error / 2
-                is_step = fit > real[i, FIT] or (every_pair and i == root)
+                is_step = fit > real[i, FIT] and along - real[i, ALONG] - k * groups[OVERLAP, m] <= (
+                    MOST_PULL * k * k * groups[ENERGY, m]
+                )
+                is_step |= every_pair and i == root
                 for blurred in range(2):
                     fraction = 1.0
                     if blurred:
@@ -383,11 +384,13 @@ def _blurred(along: float, length: float) -> tuple[float, float]:
 
 
 @inlined
-def _merge(t: int, n: int, best: float, margin: float, lattice: Lattice, scratch: Scratch) -> None:
+def _merge(t: int, n: int, margin: float, lattice: Lattice, scratch: Scratch) -> None:
     """Add up the branches with the same key, and keep the heaviest sums."""
     whole, real, table, mass = scratch.whole, scratch.real, scratch.table, scratch.mass
     chosen, last = scratch.chosen, len(scratch.table) - 1
-    n_filled, total = 0, 0.0
+    n_filled, total, best = 0, 0.0, -math.inf
+    for i in range(n):
+        best = max(best, real[i, SCORE])
     for i in range(n):
         whole[i, SLOT] = -1
         if not real[i, SCORE] > best - margin:

@@ -274,16 +274,16 @@ def _trace_back(
 
 
 @inlined
-def _shown(lattice: Lattice, t: int, h: int) -> np.ndarray:
+def _shown(lattice: Lattice, t: int, h: int, m: int) -> int:
     is_early = lattice.fraction[t, h] < 0.5
-    return lattice.counts[t - 1, lattice.parent[t, h]] if is_early else lattice.counts[t, h]
+    return lattice.counts[t - 1, lattice.parent[t, h], m] if is_early else lattice.counts[t, h, m]
 
 
 @inlined
-def _tally(counts: np.ndarray, copies: IntArray, weight: float, on: FloatArray) -> None:
+def _tally(lattice: Lattice, t: int, h: int, copies: IntArray, weight: float, on: FloatArray) -> None:
     first = 0
     for m in range(len(copies)):
-        for i in range(counts[m]):
+        for i in range(_shown(lattice, t, h, m)):
             on[first + i] += weight
         first += copies[m]
 
@@ -294,13 +294,12 @@ def _read_filtered(lattice: Lattice, copies: IntArray, on: FloatArray, best: np.
         total = 0.0
         for h in range(lattice.n_alive[t + 1]):
             weight = np.exp(lattice.log_weight[t + 1, h])
-            _tally(_shown(lattice, t + 1, h), copies, weight, on[t])
+            _tally(lattice, t + 1, h, copies, weight, on[t])
             total += weight
         for m in range(on.shape[1]):
             on[t, m] /= total
-        counts = _shown(lattice, t + 1, 0)
         for m in range(len(copies)):
-            best[t, m] = counts[m]
+            best[t, m] = _shown(lattice, t + 1, 0, m)
 
 
 @kernel
@@ -308,7 +307,7 @@ def _read_smoothed(lattice: Lattice, copies: IntArray, weights: FloatArray, on: 
     """``weights[0]`` comes in as the posterior of the last row, and leaves as that of the first."""
     for t in range(len(on), 0, -1):
         for h in range(lattice.n_alive[t]):
-            _tally(_shown(lattice, t, h), copies, weights[0, h], on[t - 1])
+            _tally(lattice, t, h, copies, weights[0, h], on[t - 1])
             for source in range(lattice.n_alive[t - 1]):
                 weights[1, source] += weights[0, h] * lattice.links[t, h, source]
         for h in range(weights.shape[1]):

@@ -1,0 +1,206 @@
+"""The changes that the search tries. Each yields models, the most promising first."""
+
+from collections.abc import Iterator
+from itertools import chain, combinations, islice
+
+import numpy as np
+
+from sklearn_rational._typing import FloatArray
+from sklearn_rational.factorial.emissions.model import Model, Rotation
+from sklearn_rational.factorial.inference.decoding import Path, Readings
+from sklearn_rational.factorial.search import edges, spectra, starts
+from sklearn_rational.factorial.search.rates import earlier
+from sklearn_rational.factorial.search.refit import Refit, new_groups, oriented, refit
+from sklearn_rational.factorial.search.separation import Separator, recurring_jumps
+from sklearn_rational.factorial.series import Priors
+
+SURPRISING = 4.0  # standard errors
+
+
+def precision_of(model: Model) -> FloatArray:
+    """What a squared weight is worth in each channel, in a calm step."""
+    calm = model.background.noise[0] + model.background.drift[0]
+    rates = model.baseline[len(calm) :] + model.groups.weights[:, len(calm) :].sum(axis=0) / 4
+    return 1 / np.append(calm, rates)
+
+
+def coincidence(fit: Refit) -> FloatArray:
+    """For each pair i < j, how much more they switch together than opposite, in standard errors."""
+    changes = np.diff(fit.path.counts, axis=1)
+    switches = changes[:, changes.any(axis=0)].astype(np.float32)
+    totals = np.abs(switches).sum(axis=1)
+    chance = np.outer(totals, totals) / fit.errors.shape[1]
+    return np.triu(switches @ switches.T / np.sqrt(chance + 0.2), 1)
+
+
+def is_plain(fit: Refit) -> bool:
+    """Whether independent chains on a fixed baseline leave white noise, so no birth can help."""
+    if fit.model.background.moves.any() or np.mean(fit.path.regime > 0) > 0.002:
+        return False
+    if np.abs(coincidence(fit)).max(initial=0) > SURPRISING + 1:
+        return False
+    errors = fit.errors
+    n_channels, n_steps = errors.shape
+    for window in (1, 8):
+        n = n_steps // window
+        means = errors[:, : n * window].reshape(n_channels, n, window).sum(axis=2)
+        gram = means @ means.T if n_channels < n else means.T @ means
+        edge = (1 + np.sqrt(n_channels / max(n, 1)) + 2.5 / np.sqrt(max(n, 1))) ** 2
+        if n and np.linalg.eigvalsh(gram)[-1] > edge * n * window:
+            return False
+    kurtosis = ((errors * errors) ** 2).mean(axis=1) / ((errors * errors).mean(axis=1) ** 2 + 1e-12)
+    return bool((kurtosis > 3 - SURPRISING * np.sqrt(24 / n_steps)).all())
+
+
+def without(model: Model, path: Path, gone: list[int]) -> tuple[Model, Path]:
+    kept = np.delete(np.arange(len(path.counts)), gone)
+    usual = np.round(path.counts[gone].mean(axis=1))
+    baseline = model.baseline + usual @ model.groups.weights[gone]
+    model = model._replace(groups=model.groups.take(kept), baseline=baseline)
+    return model, path._replace(counts=path.counts[kept])
+
+
+class Proposals:
+    def __init__(self, readings: Readings, priors: Priors, rng: np.random.Generator) -> None:
+        self.readings, self.priors, self.rng = readings, priors, rng
+
+    def refit(self, model: Model, path: Path) -> Refit:
+        return refit(self.readings, model, path, self.priors, rethink=True)
+
+    def separations(self, fit: Refit) -> Iterator[Model]:
+        """Births that bring their own path, from the residual."""
+        spread = np.sqrt(1 / precision_of(fit.model))[:, None]
+        signal = starts.tamed(fit.residual) / spread
+        separator = Separator(signal, self.readings.starts, self.rng)
+        jumps = chain.from_iterable(
+            islice(recurring_jumps(signal, window, self.rng), n)
+            for window, n in ((3, 2), (1, 1), (10, 1), (40, 1))
+        )
+        paths = chain(map(separator.path, chain(jumps, separator.slowest())), separator.splits())
+        tried: list[np.ndarray] = []
+        for on in paths:
+            if on.all() or not on.any() or any(np.mean(on != old) < 0.1 * on.mean() for old in tried):
+                continue
+            tried.append(on)
+            high, low = (signal @ part / part.sum() * spread[:, 0] for part in (on, ~on))
+            groups = fit.model.groups.join(new_groups((high - low)[None]))
+            model = fit.model._replace(groups=groups, baseline=fit.model.baseline + low)
+            path = fit.path._replace(counts=np.vstack([fit.path.counts, on]))
+            trial = self.refit(*starts.upright(model, path, self.priors))
+            # One path stands for all of them here, which understates a chain's worth.
+            if trial.log_joint - 0.4 * trial.log_path[-1:].sum() > fit.log_joint:
+                yield trial.model
+
+    def pulses(self, fit: Refit) -> Iterator[Model]:
+        """Births from the pulses that recur in the residual."""
+        model = fit.model
+        if model.n_gaussian < len(model.baseline):
+            return
+        values = model.rotation.apply(self.readings.values)
+        load = model.groups.weights.T @ fit.path.counts
+        signal = spectra.filled(np.where(fit.path.fraction < 1, np.nan, values - load))
+        unit = np.sqrt(2 * model.background.noise[0] + model.background.drift[0])
+        unit = np.maximum(unit, edges.step_noise(signal))
+        new = starts.pulse_groups(signal, unit, self.priors.positive, 3)
+        for m in range(len(new.copies)):
+            yield model._replace(groups=model.groups.join(new.take(np.array([m]))))
+
+    def deaths(self, fit: Refit) -> Iterator[Model]:
+        """Remove a chain that says little, or whose work others could do."""
+        model, is_calm = fit.model, np.mean(fit.path.regime > 0) < 0.01
+        scaled = model.groups.weights * np.sqrt(precision_of(model))
+        saving = 5 * len(model.baseline) + 20 - 2 * fit.log_path  # a generous bound
+        for m in np.argsort(-fit.log_path, kind="stable"):
+            others = np.delete(scaled, m, axis=0)
+            stand_ins = np.vstack([others, -others, np.zeros_like(scaled[m])])
+            left = scaled[m] - stand_ins
+            nearest = (left**2).sum(axis=1)[:, None] - 2 * left @ stand_ins.T
+            unique = (nearest + (stand_ins**2).sum(axis=1)).min() / (scaled[m] @ scaled[m] + 1e-12)
+            if is_calm and fit.evidence[m] * unique > saving[m]:
+                continue
+            smaller, path = without(model, fit.path, [m])
+            yield smaller
+            if is_calm:  # the background may take its work over
+                yield self.refit(smaller, path).model
+
+    def exchanges(self, fit: Refit) -> Iterator[Model]:
+        """Two chains that switch together too often stand for one of weight w_i ± w_j."""
+        surprise, model = coincidence(fit), fit.model
+        for flat in np.argsort(-np.abs(surprise), axis=None, kind="stable")[:2]:
+            i, j = divmod(int(flat), len(surprise))
+            if abs(surprise[i, j]) < SURPRISING or model.groups.copies[[i, j]].max() > 1:
+                return
+            sign, trials = int(np.sign(surprise[i, j])), []
+            for a, b in ((i, j), (j, i)):  # chain a takes over b's work at its own switches
+                left = fit.path.counts[b] - sign * fit.path.counts[a]
+                for shift in (0, -sign):
+                    for turn in (1, -1):
+                        counts = fit.path.counts.copy()
+                        counts[b] = np.clip(turn * (left - shift), 0, 1)
+                        wrong = np.count_nonzero(turn * counts[b] + shift != left)
+                        trials.append((wrong, a, b, turn, shift, counts))
+            for _, a, b, turn, shift, counts in sorted(trials, key=lambda trial: trial[0])[:2]:
+                weights = model.groups.weights.copy()
+                baseline = model.baseline + shift * weights[b]
+                weights[a], weights[b] = weights[a] + sign * weights[b], turn * weights[b]
+                trial = model._replace(
+                    groups=model.groups._replace(weights=weights), baseline=baseline
+                )
+                path = fit.path._replace(counts=counts)
+                yield self.refit(*starts.upright(trial, path, self.priors)).model
+
+    def ties(self, fit: Refit) -> Iterator[Model]:
+        """Pool groups whose weights are equal, or a multiple; add or remove a copy."""
+        model, groups = fit.model, fit.model.groups
+        scaled = groups.weights * np.sqrt(precision_of(model))
+        inner = scaled @ scaled.T
+        order = np.argsort(inner.diagonal(), kind="stable")
+        for i, j in combinations(order.tolist(), 2):
+            multiple = round(inner[i, j] / (inner[i, i] + 1e-12))
+            misfit = inner[j, j] - 2 * multiple * inner[i, j] + multiple**2 * inner[i, i]
+            most = 1 if np.mean(fit.path.regime > 0) > 0.01 else 3
+            if not 0 < abs(multiple) <= most or misfit > 0.1**2 * inner[i, i]:
+                continue
+            trial, path = oriented(model, fit.path, (np.arange(len(order)) == j) & (multiple < 0))
+            counts, copies = path.counts.copy(), groups.copies.copy()
+            counts[i] += abs(multiple) * counts[j]
+            counts[i], counts[j] = counts[i] - counts[i].min(), 0
+            copies[i] = max(counts[i].max(), 1)
+            if copies[i] < edges.MOST_LEVELS:
+                trial = trial._replace(groups=trial.groups._replace(copies=copies))
+                yield self.refit(trial, path._replace(counts=counts)).model
+        for m in np.flatnonzero(groups.copies > 1):
+            for change, shift in ((-1, 0), (-1, -1), (1, 0), (1, 1)):
+                counts, copies = fit.path.counts.copy(), groups.copies.copy()
+                copies[m] += change
+                counts[m] = np.clip(counts[m] + shift, 0, copies[m])
+                baseline = model.baseline - shift * groups.weights[m]
+                trial = model._replace(groups=groups._replace(copies=copies), baseline=baseline)
+                if np.mean(counts[m] != fit.path.counts[m] + shift) < 0.02:
+                    path = fit.path._replace(counts=counts)
+                    yield refit(self.readings, trial, path, self.priors, rethink=False).model
+
+    def rotations(self, fit: Refit) -> Iterator[Model]:
+        """Shared factors, as seen in the residual's changes or in its levels; or none."""
+        model, n = fit.model, fit.model.n_gaussian
+        if n < 2 or not self.priors.robust:
+            return
+        residual = model.rotation.undo(np.where(fit.path.fraction < 1, np.nan, fit.residual[:n]))
+        found = [spectra.shared_factors(e) for e in (np.diff(residual, axis=1), residual)]
+        found.append(Rotation.identity(n) if len(model.rotation.mirrors) else None)
+        trials = []
+        for rotation in found:
+            if rotation is not None:
+                turned = np.vstack([model.groups.weights, model.baseline]).T
+                turned = rotation.apply(model.rotation.undo(turned)).T
+                noise = spectra.filled(rotation.apply(residual)).var(axis=1)
+                trial = starts.bare_model(self.readings, self.priors, noise, walks=False)._replace(
+                    groups=model.groups._replace(weights=turned[:-1]),
+                    baseline=turned[-1],
+                    rotation=rotation,
+                    floor=np.where(rotation.mirrors.any(axis=0), -np.inf, model.floor),
+                )
+                trials.append(self.refit(self.refit(trial, fit.path).model, fit.path))
+        best = max(trials, key=lambda trial: trial.log_joint, default=fit)
+        if best.log_joint > fit.log_joint + 10:
+            yield best.model

@@ -1,0 +1,339 @@
+"""The most probable parameters of the additive model given a path, and what they cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.signal import lfilter
+
+from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational.factorial.emissions.model import Background, Groups, Model
+from sklearn_rational.factorial.emissions.regression import WeightPosterior
+from sklearn_rational.factorial.inference import kalman
+from sklearn_rational.factorial.inference.decoding import Path, Readings
+from sklearn_rational.factorial.search import spectra
+from sklearn_rational.factorial.search.rates import earlier, fit_rates, fit_regime_rates
+from sklearn_rational.factorial.series import Priors
+
+N_REGIMES = 4
+MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain has no one size
+LEAST_RATE = 1e-4  # events a step
+
+
+class Refit(NamedTuple):
+    model: Model
+    path: Path  # without the groups that were never on
+    log_occam: float  # log prior of the parameters, times the volume of their posterior
+    log_joint: float  # log p(readings, path | parameters) + log_occam
+    log_path: FloatArray  # (groups,), log p(each group's counts)
+    evidence: FloatArray  # (groups,), the nats that would be lost with a weight of zero
+    residual: FloatArray  # (channels, steps), readings less baseline and load; NaN at spikes
+    errors: FloatArray  # (channels, steps), the standardised innovations
+    level: FloatArray  # (Gaussian channels, steps), the smoothed background
+
+
+class Regression:
+    """The Gaussian channels given a path: a regression on the counts, with coloured errors."""
+
+    def __init__(self, readings: Readings, model: Model, path: Path, priors: Priors) -> None:
+        self.starts, self.priors, n = readings.starts, priors, model.n_gaussian
+        n_regimes = len(model.background.noise)
+        self.values = np.where(
+            path.regime == n_regimes, np.nan, model.rotation.apply(readings.values[:n])
+        )
+        self.regimes = (path.regime == np.arange(n_regimes)[:, None]).astype(float)
+        before = earlier(path.counts, self.starts)
+        self.was_on, self.switches = before.astype(float), np.abs(path.counts - before) * 1.0
+        self.design = np.vstack([path.counts, np.ones(len(self.starts))])
+        self.blurred = np.flatnonzero((path.fraction < 1) & self.switches.any(axis=0))
+        self.blurred_moves = (path.counts[:, self.blurred] - before[:, self.blurred]) * 1.0
+        self.design[:-1, self.blurred] -= (1 - path.fraction[self.blurred]) * self.blurred_moves
+        self.groups = model.groups._replace(weights=model.groups.weights[:, :n].copy())
+        self.baseline, self.background = model.baseline[:n].copy(), model.background
+        self.rotation = model.rotation
+        self.width = priors.weight_variance[:n] / model.rotation.unit**2
+        self.least_noise = least_noise(readings, priors) / model.rotation.unit**2
+
+    def residual(self) -> FloatArray:
+        load = self.groups.weights.T @ self.design[:-1]
+        for d in np.flatnonzero(self.background.lag):
+            load[d] = lagged(load[d], self.background.lag[d], self.starts)
+        load += self.baseline[:, None]
+        return np.subtract(self.values, load, out=load)
+
+    def variances(self, background: Background) -> tuple[FloatArray, FloatArray]:
+        groups = self.groups
+        squares = groups.weights.T**2
+        noise = background.noise.T @ self.regimes + (squares * groups.chain_noise) @ self.was_on
+        noise[:, self.blurred] += (groups.weights.T @ self.blurred_moves) ** 2 / 12
+        squares = squares * (1 - background.lag[:, None]) ** 2
+        drift = background.drift.T @ self.regimes + (squares * groups.size_variance) @ self.switches
+        return noise, drift
+
+    def smooth(self, residual: FloatArray, background: Background) -> kalman.Smoothed:
+        noise, drift = self.variances(background)
+        return kalman.smooth(
+            residual, noise, drift, background.memory, background.spread, self.starts
+        )
+
+    def fit_weights(self) -> tuple[FloatArray, FloatArray]:
+        """Generalised least squares. Return each channel's log Occam factor, and each weight's
+        squared distance from zero in standard errors."""
+        (n_terms, n_steps), background = self.design.shape, self.background
+        noise, drift = self.variances(background)
+        design, white = np.ascontiguousarray(self.design.T), np.empty((n_steps, n_terms + 1))
+        gram, means = np.empty((len(noise), n_terms + 1, n_terms + 1)), np.empty((2, n_terms + 1))
+        for d, ((a, b), lag) in enumerate(zip(background.memory.T, background.lag, strict=True)):
+            columns = design
+            if lag:
+                columns = design.copy()
+                columns[:, :-1] = lagged(self.design[:-1], lag, self.starts).T
+            kalman.whiten(
+                columns, self.values[d], noise[d], drift[d], a, b, background.spread[d],
+                self.starts, means, white,
+            )  # fmt: skip
+            gram[d] = white.T @ white
+        precision = gram[:, :-1, :-1]
+        precision = precision + np.eye(n_terms) * (1 / self.width[:, None, None] + 1e-12 * precision)
+        least = self.priors.least(n_terms - 1).T[: len(gram)]
+        least[self.rotation.mirrors.any(axis=0)] = -np.inf
+        mode = WeightPosterior(precision, gram[:, :-1, -1], least).mode()
+        self.groups, self.baseline = self.groups._replace(weights=mode[:-1]), mode[-1]
+        if self.priors.positive and len(self.rotation.mirrors):
+            weights = np.maximum(self.rotation.undo(mode[:-1].T), 0)
+            self.groups = self.groups._replace(weights=self.rotation.apply(weights).T)
+        certainty = 1 / np.linalg.inv(precision).diagonal(axis1=1, axis2=2).T
+        return log_spike_and_slab(mode, certainty, self.width), (mode**2 * certainty)[:-1]
+
+    def refitted_background(self, background: Background, fit: kalman.Smoothed) -> Background:
+        """One fixed-point step for each regime's variances (MacKay 1992)."""
+        default = ladder(background, self.width)
+        pseudo = (np.arange(len(default.noise)) > 0)[:, None] + 1e-9
+        noise, drift = (
+            (old**2 * (self.regimes @ seen.T) + pseudo * prior)
+            / (old * (self.regimes @ expected.T) + pseudo)
+            for old, prior, seen, expected in (
+                (background.noise, default.noise, fit.noise_seen, fit.noise_expected),
+                (background.drift, default.drift, fit.drift_seen, fit.drift_expected),
+            )
+        )
+        noise = np.maximum(noise, np.maximum(noise[0], self.least_noise))
+        drift = np.maximum(drift, np.maximum(drift[0], 1e-9 * noise[0])) * background.moves
+        spread = (fit.level**2).mean(axis=1) * background.moves
+        return background._replace(noise=noise, drift=drift, spread=spread)
+
+    def fit_variances(self) -> None:
+        fit, groups = self.smooth(self.residual(), self.background), self.groups
+        squares = groups.weights**2
+        if self.priors.robust:
+            least = 0.01 / (squares @ (1 / self.background.noise[0]) + 1e-9)  # too small to matter
+            prompt = squares * (1 - self.background.lag) ** 2
+            size = _ratio(self.switches, prompt, fit.drift_seen, fit.drift_expected)
+            own = _ratio(self.was_on, squares, fit.noise_seen, fit.noise_expected)
+            self.groups = groups._replace(
+                size_variance=np.minimum(
+                    np.maximum(groups.size_variance, least) * size, MOST_SIZE_VARIANCE
+                ),
+                chain_noise=np.minimum(
+                    np.maximum(groups.chain_noise, least) * own, MOST_CHAIN_NOISE
+                ),
+            )
+        self.background = self.refitted_background(self.background, fit)
+
+    def choose_memory(self) -> None:
+        """Give each channel the best of its present background, Whittle's, and a random walk."""
+        residual, current = self.residual(), self.background
+        memory, drift, noise = spectra.likeliest_memory(residual)
+        if not (memory.any() or current.memory.any()):
+            return
+        signal, walk = spectra.filled(residual), np.outer([1.0, 0.0], np.ones(len(noise)))
+        calm = current.noise[0] + current.drift[0]
+        wilder = (current.noise + current.drift - calm) / 2
+        options, shifts = [current], [np.zeros(len(noise))]
+        for form, shift in ((memory, signal.mean(axis=1)), (walk, np.median(signal, axis=1))):
+            scale, moves = np.minimum(calm / (drift + noise), 1), form.any(axis=0)
+            own = np.maximum(noise * scale, self.least_noise)
+            step = np.where((form == memory).all(axis=0), drift * scale, 0.3 * calm)
+            spread = np.mean((signal - shift[:, None]) ** 2, axis=1) * moves
+            options.append(
+                Background(form, (step + wilder) * moves, own + wilder, spread, current.lag)
+            )
+            shifts.append(shift)
+        scores = np.empty((len(options), len(noise)))
+        for i, shift in enumerate(shifts):
+            centred = residual - shift[:, None]
+            for _ in range(3 if i else 1):
+                options[i] = self.refitted_background(options[i], self.smooth(centred, options[i]))
+            scores[i] = self.smooth(centred, options[i]).log_likelihood - self.cost(options[i])
+        best = scores.argmax(axis=0)
+        self.background = Background(*(_choose(best, f) for f in zip(*options, strict=True)))
+        self.baseline = self.baseline + _choose(best, tuple(shifts))
+
+    def cost(self, background: Background) -> FloatArray:
+        """Minus the log Occam factor of each channel's background, by BIC."""
+        n_dynamic = spectra.n_memory_parameters(background.memory) + (background.lag > 0)
+        variances = np.log1p(self.regimes[1:].sum(axis=1)).sum() * (1 + background.moves)
+        return (n_dynamic * np.log(len(self.starts)) + variances) / 2 + background.moves
+
+
+def _choose(best: np.ndarray, options: tuple[FloatArray, ...]) -> FloatArray:
+    return np.choose(best, options)
+
+
+def _ratio(
+    steps: FloatArray, channels: FloatArray, seen: FloatArray, expected: FloatArray
+) -> FloatArray:
+    above, below = (((steps @ part.T) * channels).sum(axis=1) for part in (seen, expected))
+    return (above + 1e-100) / (below + 1e-100)
+
+
+def lagged(load: FloatArray, lag: float, starts: BoolArray) -> FloatArray:
+    pieces = np.split(load, np.flatnonzero(starts)[1:], axis=-1)
+    return np.concatenate([lfilter([1 - lag], [1, -lag], piece) for piece in pieces], axis=-1)
+
+
+def least_noise(readings: Readings, priors: Priors) -> FloatArray:
+    """No reading is more certain than its rounding, nor than the prior allows."""
+    grain = np.broadcast_to(priors.grain, len(readings.values))[: readings.n_gaussian]
+    return np.maximum(grain**2 / (2 * np.pi), 2 * priors.noise_scale / len(readings.starts))
+
+
+def ladder(background: Background, width: FloatArray) -> Background:
+    """What the regimes are a priori: evenly spaced in log variance from the calm one up to the
+    size of a weight, half in the drift if the background moves."""
+    calm, n = background.noise[0] + background.drift[0], len(background.noise)
+    ratio = np.maximum((width / calm) ** (1 / max(n - 1, 1)), 6)
+    extra = calm * (ratio ** np.arange(n)[:, None] - 1)
+    share = background.moves / 2
+    return background._replace(
+        noise=background.noise[0] + (1 - share) * extra, drift=background.drift[0] + share * extra
+    )
+
+
+def log_spike_and_slab(mode: FloatArray, certainty: FloatArray, width: FloatArray) -> FloatArray:
+    """The log Occam factor of each channel's coefficients, each zero or Gaussian a priori."""
+    slab = -(np.log(certainty * width) + mode**2 / width) / 2
+    return (np.logaddexp(slab, -certainty * mode**2 / 2) - np.log(2)).sum(axis=0)
+
+
+def fit_counts(
+    readings: Readings, model: Model, path: Path
+) -> tuple[FloatArray, FloatArray, FloatArray, float]:
+    """The count channels' weights with their baseline last, the precision of each, the expected
+    readings and the log likelihood, by EM over which chain caused each event."""
+    n = readings.n_gaussian
+    values, is_binary = readings.values[n:], readings.is_binary[n:]
+    # Steps with the same joint state are pooled.
+    keys = np.random.default_rng(0).random(len(path.counts)) @ path.counts
+    _, first, state = np.unique(keys, return_index=True, return_inverse=True)
+    design = np.vstack([path.counts[:, first], np.ones(len(first))]).T
+    is_seen = ~np.isnan(values) & (path.regime < len(model.background.noise))
+    n_seen, events = (
+        np.array([np.bincount(state, row, len(first)) for row in rows]).T
+        for rows in (is_seen, np.where(is_seen, values, 0))
+    )
+    exposure = design.T @ n_seen + 1e-9
+    rates = np.vstack([model.groups.weights[:, n:], model.baseline[n:]])
+    rates = np.maximum(rates, 0.05 * events.sum(axis=0) / exposure[-1] + LEAST_RATE)
+    for _ in range(25):
+        total = design @ rates
+        mean = np.where(is_binary, -np.expm1(-total), total)
+        rates = rates * (design.T @ (events / mean)) / exposure
+        rates[-1] = np.maximum(rates[-1], 0.5 / (exposure[-1] + 1))
+    total = design @ rates
+    mean = np.where(is_binary, -np.expm1(-total), total)
+    log_likelihood = events * np.log(mean) - (n_seen - events * is_binary) * total
+    certainty = design.T**2 @ (n_seen * np.where(is_binary, np.exp(-total), 1) / mean) + 1
+    return rates, certainty, mean[state].T, float(log_likelihood.sum())
+
+
+def oriented(model: Model, path: Path, flipped: BoolArray) -> tuple[Model, Path]:
+    """The same fit, with on and off exchanged in these groups."""
+    groups, counts = model.groups, path.counts.copy()
+    counts[flipped] = groups.copies[flipped, None] - counts[flipped]
+    baseline = model.baseline + (flipped * groups.copies) @ groups.weights
+    groups = groups._replace(
+        weights=np.where(flipped[:, None], -groups.weights, groups.weights),
+        on_rate=np.where(flipped, 1 - groups.stay_rate, groups.on_rate),
+        stay_rate=np.where(flipped, 1 - groups.on_rate, groups.stay_rate),
+        duration=groups.duration * ~flipped[:, None],
+    )
+    return model._replace(groups=groups, baseline=baseline), path._replace(counts=counts)
+
+
+def _tidy(model: Model, path: Path, priors: Priors) -> tuple[Model, Path]:
+    """Drop the groups that never switch. Where nothing else tells on from off, on is the rarer."""
+    groups, n = model.groups, model.n_gaussian
+    least, most = path.counts.min(axis=1), path.counts.max(axis=1)
+    if (least == most).any():
+        kept = np.flatnonzero(least < most)
+        baseline = model.baseline + (least * (least == most)) @ groups.weights
+        model = model._replace(groups=groups.take(kept), baseline=baseline)
+        groups, path = model.groups, path._replace(counts=path.counts[kept])
+    if priors.positive or n < len(model.baseline):
+        return model, path
+    is_noisy = groups.chain_noise * (groups.weights**2 @ (1 / model.background.noise[0])) > 1
+    flipped = (path.counts.mean(axis=1) > groups.copies / 2) & ~is_noisy
+    return oriented(model, path, flipped) if flipped.any() else (model, path)
+
+
+def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink: bool) -> Refit:
+    """Improve every parameter. To ``rethink`` is to choose each background's memory afresh."""
+    model, path = _tidy(model, path, priors)
+    n, starts, n_regimes = model.n_gaussian, readings.starts, len(model.background.noise)
+    regression = Regression(readings, model, path, priors)
+    if rethink and priors.robust and n:
+        regression.choose_memory()
+    regression.fit_variances()
+    log_weights, distances = regression.fit_weights()
+    regression.fit_variances()
+    residual, background = regression.residual(), regression.background
+    fit = regression.smooth(residual, background)
+    groups, baseline, level = regression.groups, regression.baseline, fit.level
+    for d in np.flatnonzero(background.memory.sum(axis=0) > 1 - 1e-9):  # no mean to revert to
+        shift = np.median(level[d])
+        baseline[d], level[d], residual[d] = baseline[d] + shift, level[d] - shift, residual[d] - shift
+        background.spread[d] = np.mean(level[d] ** 2)
+    is_seen = ~np.isnan(residual)
+    log_likelihood = fit.log_likelihood.sum()
+    log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
+    log_likelihood += readings.log_spike[path.regime == n_regimes].sum() - readings.log_ways.sum()
+    log_occam = log_weights.sum() - regression.cost(background).sum()
+    log_occam -= np.count_nonzero(model.rotation.mirrors) * np.log(len(starts)) / 2
+    errors = fit.innovation / np.sqrt(fit.variance)
+
+    if n < len(readings.values):
+        rates, certainty, mean, log_counts = fit_counts(readings, model, path)
+        groups = groups._replace(weights=np.hstack([groups.weights, rates[:-1]]))
+        baseline, log_likelihood = np.append(baseline, rates[-1]), log_likelihood + log_counts
+        log_occam += log_spike_and_slab(rates, certainty, 1 + rates.max(axis=0) ** 2).sum()
+        distances = np.hstack([distances, (rates**2 * certainty)[:-1]])
+        residual = np.vstack([residual, readings.values[n:] - mean])
+        variance = np.where(readings.is_binary[n:, None], mean * (1 - mean), mean) + LEAST_RATE
+        errors = np.vstack([errors, np.nan_to_num(residual[n:]) / np.sqrt(variance)])
+
+    groups, log_rates, log_path = fit_rates(groups, path.counts, starts, priors.given, priors.robust)
+    regime_rates, log_regimes, blur = model.regime_rates, 0.0, 0.0
+    if priors.robust:
+        regime_rates, log_regime_rates, log_regimes = fit_regime_rates(path.regime, n_regimes + 1)
+        n_switches = np.count_nonzero(regression.switches.any(axis=0))
+        n_blurred = len(regression.blurred)
+        blur = (n_blurred + 0.1) / (n_switches + 2) * (0 < n == len(baseline))
+        log_regimes += n_blurred * np.log(blur or 1) + (n_switches - n_blurred) * np.log1p(-blur)
+        log_occam += log_regime_rates
+    log_occam += log_rates
+    model = model._replace(
+        groups=groups, baseline=baseline, background=background, regime_rates=regime_rates, blur=blur
+    )
+    log_joint = log_likelihood + log_path.sum() + log_regimes + log_occam
+    evidence = distances.sum(axis=1) / 2
+    return Refit(model, path, log_occam, log_joint, log_path, evidence, residual, errors, level)
+
+
+def new_groups(weights: FloatArray, share: float = 0.1, n_runs: float = 0.005) -> Groups:
+    """Single chains with sharp sizes, on for this share of the steps in so many runs a step."""
+    ones = np.ones(len(weights))
+    on_rate, end_rate = np.clip([n_runs / (1 - share), n_runs / share], 1e-9, 0.9)
+    return Groups(
+        weights, ones.astype(int), on_rate * ones, (1 - end_rate) * ones,
+        np.zeros((len(weights), 2)), 0 * ones, 0 * ones,
+    )  # fmt: skip

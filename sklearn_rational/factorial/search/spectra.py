@@ -1,0 +1,119 @@
+"""Guesses at a background's memory and at shared factors, from a residual."""
+
+from functools import cache
+
+import numpy as np
+from scipy.fft import next_fast_len, rfft
+from sklearn.utils.extmath import randomized_svd
+
+from sklearn_rational._typing import FloatArray
+from sklearn_rational.factorial.emissions.model import Rotation
+
+MOST_FACTORS = 6
+_EDGES = np.concatenate([[0], np.geomspace(1e-4, 0.1, 30), np.linspace(0.12, np.pi + 1e-9, 130)])
+
+
+def n_memory_parameters(memory: FloatArray) -> FloatArray:
+    """The drift counts as one, and a random walk has no other."""
+    is_walk = (memory[0] == 1) & (memory[1] == 0)
+    return np.count_nonzero(memory, axis=0) + memory.any(axis=0) - is_walk
+
+
+@cache
+def _shapes() -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Memories (2, shapes), the drift over the noise, and spectra (shapes, bins); white first."""
+    memories = [(a, 0.0) for a in (0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.997, 1.0)]
+    memories += [
+        (a + b, -a * b) for a in (0.9, 0.98, 1.0) for b in (-0.5, 0.3, 0.6, 0.8, 0.9, 0.97)
+    ]
+    angles = np.concatenate([np.geomspace(0.01, 0.28, 20), np.arange(0.3, 3.14, 0.03)])
+    memories += [(2 * r * np.cos(a), -r * r) for r in (0.9, 0.99) for a in angles]
+    ratios = np.geomspace(1e-6, 100, 17)
+    memory = np.hstack([np.zeros((2, 1)), np.repeat(np.transpose(memories), len(ratios), axis=1)])
+    ratio = np.append(0, np.tile(ratios, len(memories)))
+    turn = np.exp(-1j * (_EDGES[1:] + _EDGES[:-1]) / 2)
+    response = np.abs(1 - np.outer(memory[0], turn) - np.outer(memory[1], turn**2)) ** 2
+    return memory, ratio, 1 + ratio[:, None] / response
+
+
+@cache
+def _tables() -> tuple[FloatArray, FloatArray]:
+    spectra = _shapes()[2]
+    return np.log(spectra), 1 / spectra
+
+
+def likeliest_memory(residual: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The memory, drift and noise of each channel under Whittle's likelihood, less BIC."""
+    n_steps = residual.shape[1]
+    signal = filled(residual)
+    signal -= signal.mean(axis=1, keepdims=True)
+    ramp = np.minimum(np.arange(1, n_steps + 1) / (0.1 * n_steps), 1)
+    taper = np.sin(np.pi / 2 * np.minimum(ramp, ramp[::-1])) ** 2  # so that a trend does not leak
+    n = next_fast_len(n_steps, real=True)
+    power = np.abs(rfft(signal * taper, n)[:, 1:]) ** 2 / (taper @ taper)
+    ends = np.searchsorted(2 * np.pi * np.arange(1, power.shape[1] + 1) / n, _EDGES)
+    sums = np.diff(np.pad(power.cumsum(axis=1), ((0, 0), (1, 0)))[:, ends], axis=1)
+    (memory, ratio, _), (logs, inverses) = _shapes(), _tables()
+    total = max(power.shape[1], 1)
+    noise = inverses @ sums.T / total + 1e-300
+    cost = logs @ np.diff(ends) + n_memory_parameters(memory) * np.log(n_steps) / 2
+    best = (total * np.log(noise) + cost[:, None]).argmin(axis=0)
+    noise = noise[best, np.arange(len(best))]
+    return memory[:, best], ratio[best] * noise, noise
+
+
+def filled(residual: FloatArray) -> FloatArray:
+    """A copy with straight lines across the gaps."""
+    signal, gaps = residual.copy(), np.isnan(residual)
+    for d in np.flatnonzero(gaps.any(axis=1)):
+        seen = np.flatnonzero(~gaps[d])
+        signal[d] = np.interp(np.arange(gaps.shape[1]), seen, signal[d, seen]) if len(seen) else 0
+    return signal
+
+
+def shared_factors(errors: FloatArray) -> Rotation | None:
+    """A rotation that gives each factor of ``errors`` (channels, steps) a channel of its own.
+
+    The factors are those that stand above the Marchenko-Pastur edge. Channels that hardly load on
+    them, or that have gaps of their own, are left as they are.
+    """
+    gaps = np.isnan(errors)
+    gaps, errors = gaps[:, ~gaps.all(axis=0)], errors[:, ~gaps.all(axis=0)]
+    mixed = np.flatnonzero(gaps.sum(axis=1) <= 0.02 * gaps.shape[1])
+    errors = errors[mixed][:, ~gaps[mixed].any(axis=0)]
+    n_channels, n_steps = errors.shape
+    if n_channels < 2 or n_steps < 20:
+        return None
+    errors = errors - errors.mean(axis=1, keepdims=True)
+    spread = errors.std(axis=1) + 1e-12
+    errors /= spread[:, None]
+    rank = min(MOST_FACTORS, n_channels - 1)
+    directions, sizes, _ = randomized_svd(errors, rank, n_iter=2, random_state=0)
+    edge = (1 + 1.5 * np.sqrt(n_channels / n_steps)) ** 2 + 0.05
+    n_factors = np.count_nonzero(sizes**2 / n_steps > edge)
+    if not n_factors:
+        return None
+    directions, own = directions[:, :n_factors], np.ones(n_channels)
+    for _ in range(15):  # maximum likelihood factor analysis, by subspace iteration
+        scaled = errors / np.sqrt(own * n_steps)[:, None]
+        directions = np.linalg.qr(scaled @ (scaled.T @ directions))[0]
+        projected = directions.T @ scaled
+        sizes, turn = np.linalg.eigh(projected @ projected.T)
+        directions = directions @ turn[:, ::-1]
+        shared = directions**2 @ np.maximum(sizes[::-1] - 1, 0) * own
+        own = np.clip(own / (own + shared), 1e-6, 1) if n_channels > 2 else own
+    is_loaded = shared > 10 / n_steps
+    if np.count_nonzero(is_loaded) <= n_factors:
+        return None
+    mixed, directions = mixed[is_loaded], np.linalg.qr(directions[is_loaded])[0]
+    rotation = Rotation(np.ones(len(gaps)), np.zeros((n_factors, len(gaps))))
+    unit = (spread * np.sqrt(own))[is_loaded]
+    rotation.unit[mixed] = unit / np.exp(np.log(unit).mean())
+    for j in range(n_factors):
+        mirror = directions[:, j].copy()
+        pivot = np.abs(mirror).argmax()
+        mirror[pivot] += np.sign(mirror[pivot])
+        mirror /= np.linalg.norm(mirror)
+        directions -= 2 * np.outer(mirror, mirror @ directions)
+        rotation.mirrors[j, mixed] = mirror
+    return rotation

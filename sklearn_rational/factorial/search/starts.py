@@ -1,0 +1,186 @@
+"""Models from which the search sets out, each suited to one kind of series."""
+
+from itertools import islice
+
+import numpy as np
+
+from sklearn_rational._typing import FloatArray
+from sklearn_rational.factorial import prior
+from sklearn_rational.factorial.emissions.model import Background, Groups, Model, Rotation
+from sklearn_rational.factorial.inference.decoding import Path, Readings
+from sklearn_rational.factorial.inference.recursions import chain_path, transition_matrices
+from sklearn_rational.factorial.search import edges, spectra
+from sklearn_rational.factorial.search.rates import fit_regime_rates
+from sklearn_rational.factorial.search.refit import (
+    N_REGIMES,
+    ladder,
+    least_noise,
+    new_groups,
+    oriented,
+    refit,
+)
+from sklearn_rational.factorial.search.separation import Separator, recurring_jumps
+from sklearn_rational.factorial.series import Priors, Tick
+
+MOST_CHAINS = 60
+MOST_PULSE_CHAINS = 14
+
+
+def tamed(values: FloatArray) -> FloatArray:
+    """The values without gaps, and with rare huge ones clipped."""
+    signal = spectra.filled(values)
+    reach = 1 + 2 * np.quantile(np.abs(signal), 0.99, axis=1, keepdims=True)
+    return np.clip(signal, -reach, reach)
+
+
+def bare_model(readings: Readings, priors: Priors, noise: FloatArray, walks: bool) -> Model:
+    """No chains, on a fixed baseline or on a random walk."""
+    n, n_channels = readings.n_gaussian, len(readings.values)
+    n_regimes = N_REGIMES if priors.robust and n else 1
+    noise = np.tile(np.maximum(noise[:n], least_noise(readings, priors)), (n_regimes, 1))
+    memory = np.outer([walks, 0.0], np.ones(n))
+    background = Background(memory, 0.3 * noise * walks, noise, np.full(n, 1.0 * walks), np.zeros(n))
+    regime_rates = np.array([[1.0, 0.0], [1.0, 0.0]])
+    if priors.robust:
+        regime_rates = fit_regime_rates(np.zeros(len(readings.starts), int), n_regimes + 1)[0]
+    return Model(
+        groups=new_groups(np.empty((0, n_channels))),
+        baseline=np.where(np.arange(n_channels) < n, 0.0, 1.0),
+        background=ladder(background, priors.weight_variance[:n]),
+        rotation=Rotation.identity(n),
+        regime_rates=regime_rates,
+        blur=0.0,
+        floor=priors.least_baseline[:n],
+    )
+
+
+def calm_path(counts: np.ndarray) -> Path:
+    n_steps = counts.shape[1]
+    return Path(counts.astype(np.int8), np.zeros(n_steps, np.int8), np.ones(n_steps, np.float32))
+
+
+def upright(model: Model, path: Path, priors: Priors) -> tuple[Model, Path]:
+    """Where chains can only add, turn over those that seem to subtract."""
+    weights = model.groups.weights
+    if priors.positive:
+        return oriented(model, path, model.rotation.undo(weights.T).sum(axis=0) < 0)
+    return oriented(model, path, weights[:, model.n_gaussian :].sum(axis=1) < 0)
+
+
+def _least_squares(signal: FloatArray, counts: np.ndarray) -> tuple[FloatArray, FloatArray]:
+    """The weights, with the baseline last, and the residual."""
+    design = np.vstack([counts, np.ones(signal.shape[1])])
+    weights = np.linalg.solve(design @ design.T + 1e-6 * np.eye(len(design)), design @ signal.T)
+    return weights, signal - weights.T @ design
+
+
+def _from_counts(
+    readings: Readings, priors: Priors, signal: FloatArray, counts: np.ndarray, copies: int = 1
+) -> Model:
+    weights, residual = _least_squares(signal, counts)
+    model = bare_model(readings, priors, residual.var(axis=1), walks=False)
+    groups = new_groups(weights[:-1])._replace(copies=np.full(len(counts), copies))
+    model, path = model._replace(groups=groups, baseline=weights[-1]), calm_path(counts)
+    return refit(readings, *upright(model, path, priors), priors, rethink=True).model
+
+
+def _log_prior(states: np.ndarray, readings: Readings, priors: Priors) -> float:
+    n_steps = len(readings.starts)
+    counts = prior.count_transitions(states, readings.starts)
+    cost = len(states) * len(readings.values) * np.log(n_steps) / 4
+    return prior.log_marginal(counts, n_steps, priors.given) - cost
+
+
+def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, tick: Tick) -> Model:
+    """Separate one chain after another from the rest, for as long as each seems to pay."""
+    signal, starts = tamed(readings.values), readings.starts
+    states = np.empty((0, len(starts)), bool)
+    residual = _least_squares(signal, states)[1]
+    for is_last in (False, True):
+        while len(states) < min(MOST_CHAINS, 2 * len(signal) + 2):
+            tick()
+            spread = residual.std(axis=1, keepdims=True) + 1e-3
+            separator = Separator(residual / spread, starts, rng)
+            jumps = islice(recurring_jumps(residual / spread, 3, rng), 2)
+            for path in map(separator.path, jumps):
+                if path.any() and not path.all():
+                    cost = -_log_prior(path[None], readings, priors)
+                    if separator.gain(path) > GROW * cost:
+                        states = np.vstack([states, path])
+                        residual = _least_squares(signal, states)[1]
+                        break
+            else:
+                break
+        n_before = len(states)
+        states = _decode_in_turn(signal, states, starts)
+        residual = _least_squares(signal, states)[1]
+        if is_last or not n_before:
+            break
+    return _from_counts(readings, priors, signal, states)
+
+
+GROW = 0.7
+
+
+def _decode_in_turn(signal: FloatArray, states: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Give each chain its best path under white noise, with the others held as they are."""
+    for _ in range(2):
+        weights, residual = _least_squares(signal, states)
+        scaled = weights[:-1] / (residual.var(axis=1) + 1e-6)
+        pulls, overlap = scaled @ residual, scaled @ weights[:-1].T
+        counts = prior.count_transitions(states, starts)
+        rates = prior.on_probability(counts), prior.stay_probability(counts, 1, 1)
+        matrices = transition_matrices(*rates)
+        for m, old in enumerate(states):
+            odds = pulls[m] + overlap[m, m] * (old - 0.5)
+            new = chain_path(odds, matrices.take([m], axis=1), starts)
+            steps = np.flatnonzero(new != old)
+            pulls[:, steps] -= np.outer(overlap[m], 2.0 * new[steps] - 1)
+            states[m] = new
+        states = states[states.any(axis=1) & ~states.all(axis=1)]
+    return states
+
+
+def pulse_groups(signal: FloatArray, unit: FloatArray, positive: bool, most: int) -> Groups:
+    """A chain for each size of pulse that recurs in ``signal``, whose changes have noise ``unit``."""
+    groups, n_steps = new_groups(np.empty((0, len(signal)))), signal.shape[1]
+    for pulses in islice(edges.recurring_pulses(signal / unit[:, None], positive), most):
+        share = min((pulses.ends - pulses.begins).sum() / n_steps, 0.9)
+        weight = np.median(pulses.sizes, axis=0) * unit
+        groups = groups.join(new_groups(weight[None], share, len(pulses.sizes) / n_steps))
+    ones = np.ones(len(groups.copies))
+    return groups._replace(size_variance=edges.SIZE_SPREAD**2 * ones, chain_noise=1e-4 * ones)
+
+
+def from_pulses(readings: Readings, priors: Priors) -> Model:
+    """Chains for the pulses that recur, on a random walk that takes up the other jumps."""
+    signal, n = spectra.filled(readings.values), readings.n_gaussian
+    unit = np.maximum(edges.step_noise(signal), np.sqrt(2 * least_noise(readings, priors)))
+    model = bare_model(readings, priors, unit**2 / 2.3, walks=priors.robust)
+    groups = pulse_groups(signal, unit, priors.positive, MOST_PULSE_CHAINS + n)
+    if priors.positive:
+        groups = groups._replace(weights=np.maximum(groups.weights, 0))
+    share = prior.stationary_share(groups.on_rate, groups.stay_rate)
+    baseline = np.maximum(np.median(signal, axis=1) - share @ groups.weights, model.floor)
+    if not priors.robust:
+        return model._replace(groups=new_groups(groups.weights), baseline=baseline)
+    # Each step is first put in the regime that suits its change.
+    widths = 2 * model.background.noise + model.background.drift
+    fits = (1 / widths) @ np.diff(signal, axis=1) ** 2 + np.log(widths).sum(axis=1)[:, None]
+    regime = (fits + 4 * np.arange(N_REGIMES)[:, None]).argmin(axis=0)
+    regime_rates = fit_regime_rates(regime, N_REGIMES + 1)[0]
+    regime_rates[:, 2:] /= 3  # the chains will explain many of the jumps
+    regime_rates /= regime_rates.sum(axis=1, keepdims=True)
+    return model._replace(groups=groups, baseline=baseline, regime_rates=regime_rates, blur=0.3)
+
+
+def from_even_levels(readings: Readings, priors: Priors) -> Model | None:
+    """One group of tied chains, if the series' main direction keeps to evenly spaced levels."""
+    signal = tamed(readings.values)
+    direction = np.ones(len(signal))
+    for _ in range(5):  # power iteration
+        direction = signal @ (direction @ signal)
+        direction /= np.linalg.norm(direction) + 1e-300
+    if (found := edges.even_levels(direction @ signal)) is None:
+        return None
+    return _from_counts(readings, priors, signal, found[1][None], found[1].max())
