@@ -61,7 +61,7 @@ class Effort(NamedTuple):
     margin: float  # nats behind the best at which one is dropped
 
 
-THOROUGH = Effort(64, 14.0)
+THOROUGH = Effort(32, 12.0)
 
 
 class Path(NamedTuple):

@@ -31,6 +31,7 @@ class Search:
         self.by_count: dict[int, float] = {}
         self.tolerance = 1 + 5e-4 * len(readings.starts)
         self.n = 0
+        self.count: int | None = None  # the number of chains, once it is held
 
     def evaluate(self, model: Model, rethink: bool) -> Scored:
         path, log_likelihood = best_path(self.readings, model, QUICK, self.tick)
@@ -38,6 +39,8 @@ class Search:
         score = log_likelihood + fit.log_occam
         count = fit.model.n_chains
         self.n += 1
+        if self.count not in (None, count):
+            score = -np.inf
         self.by_count[count] = max(score, self.by_count.get(count, -np.inf))
         return Scored(score, fit)
 
@@ -92,8 +95,23 @@ class Search:
                 self.log("other", found[-1])
         return max(found, key=lambda scored: scored.score)
 
-    def run(self) -> tuple[Scored, bool]:
-        best, p = self.start(), self.proposals
+    def run(self, best: Scored, n_chains: int | None = None) -> tuple[Scored, bool]:
+        """Climb from ``best``; also say whether every kind of proposal then failed."""
+        best, finished = self.ascend(best)
+        if n_chains is None:
+            return best, finished
+        while (surplus := best.fit.model.n_chains - n_chains) != 0:
+            models = self.proposals.forced(best.fit, fewer=surplus > 0)
+            trials = [self.evaluate(model, rethink=False) for model in models]
+            nearer = [t for t in trials if 0 <= (t.fit.model.n_chains - n_chains) / surplus < 1]
+            if not nearer:
+                break
+            best = max(nearer, key=lambda trial: trial.score)
+        self.count = best.fit.model.n_chains
+        return self.ascend(self.settle(best, 4))
+
+    def ascend(self, best: Scored) -> tuple[Scored, bool]:
+        p = self.proposals
         kinds = [p.rotations, p.ties, p.deaths, p.exchanges, p.separations, p.pulses]
         n_idle = 0
         for kind in kinds * MAX_ROUNDS:

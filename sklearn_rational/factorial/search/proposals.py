@@ -123,6 +123,19 @@ class Proposals:
             if is_calm:  # the background may take its work over
                 yield self.refit(smaller, path).model
 
+    def forced(self, fit: Refit, fewer: bool) -> Iterator[Model]:
+        """Every way to one chain fewer, or several to one more, however unpromising."""
+        model, groups = fit.model, fit.model.groups
+        for m, n in enumerate(groups.copies):
+            if fewer and n == 1:
+                yield without(model, fit.path, [m])[0]
+            else:
+                copies = groups.copies + (np.arange(len(groups.copies)) == m) * (-1 if fewer else 1)
+                yield model._replace(groups=groups._replace(copies=copies, duration=0 * groups.duration))
+        if not fewer:
+            yield from self.separations(fit._replace(log_joint=-np.inf))
+            yield from self.pulses(fit)
+
     def exchanges(self, fit: Refit) -> Iterator[Model]:
         """Two chains that switch together too often stand for one of weight w_i ± w_j."""
         surprise, model = coincidence(fit), fit.model
