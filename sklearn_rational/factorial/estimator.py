@@ -34,7 +34,7 @@ from sklearn_rational.factorial.series import (
     choose_priors,
     measure_units,
 )
-from sklearn_rational.factorial.simulation import simulate, simulate_sources
+from sklearn_rational.factorial.simulation import simulate_old, simulate_sources
 from sklearn_rational.factorial.tasks import AUTO_RUNS, Tasks
 from sklearn_rational.factorial.validation import check_choice, check_positive, check_series
 from sklearn_rational.factorial.whitened import double_parameters, double_series, plain_parameters
@@ -335,7 +335,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         n_steps = check_positive("n_steps", n_steps, whole=True)
         require_memory(40 * n_steps * (self.n_features_in_ + self.n_chains_), f"{n_steps=}")
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        draw = simulate_sources if isinstance(self._parameters, SourceModel) else simulate
+        draw = simulate_sources if isinstance(self._parameters, SourceModel) else simulate_old
         values, states = draw(self._parameters, n_steps, np.random.default_rng(seed))
         if self._whitening is not None:
             values = np.linalg.solve(self._whitening, values[: len(self._whitening)])

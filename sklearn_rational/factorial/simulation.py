@@ -1,14 +1,16 @@
 """Series drawn from a model."""
 
 import numpy as np
+from scipy.signal import lfilter
 
-from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.chains import Parameters
+from sklearn_rational.factorial.emissions.model import RAREST, Groups, Model
 from sklearn_rational.factorial.emissions.sources import SourceModel, draw_variances
 
 
-def simulate(
+def simulate_old(
     parameters: Parameters, n_steps: int, rng: np.random.Generator
 ) -> tuple[FloatArray, BoolArray]:
     """Values and states of a window cut from the running process."""
@@ -18,6 +20,80 @@ def simulate(
     load = weights.T @ sources
     scale = np.sqrt(noise.width(load))
     return baseline[:, None] + load + scale * rng.standard_t(noise.dof, load.shape), states
+
+
+def simulate(
+    model: Model, is_binary: BoolArray, n_steps: int, rng: np.random.Generator
+) -> tuple[FloatArray, BoolArray]:
+    """The values and chains of a window cut from the running additive model, without spikes."""
+    groups, background, n = model.groups, model.background, model.n_gaussian
+    chains = groups.take(np.repeat(np.arange(len(groups.copies)), groups.copies))
+    states = _draw_states(chains, n_steps, rng)
+    regime, starts = _draw_regimes(model.regime_rates, n_steps, rng), np.arange(n_steps) == 0
+    weights, lag = chains.weights[:, :n].T, background.lag[:, None]
+    moves = np.diff(states, prepend=states[:, :1], axis=1) * (2.0 * states - 1)
+
+    sizes = np.sqrt(chains.size_variance)[:, None] * rng.normal(size=moves.shape)
+    shocks = rng.normal(0, np.sqrt(background.drift[regime].T)) + (1 - lag) * weights @ (
+        moves * sizes
+    )
+    level = draw_background(shocks, background.memory, background.spread, starts, rng)
+    level += model.baseline[:n, None]
+    floor = model.floor[:, None]
+    level += 2 * np.maximum(floor - level, 0)
+
+    load = weights @ states
+    for d in np.flatnonzero(background.lag):
+        load[d] = lfilter(1 - lag[d], [1, -lag[d, 0]], load[d], zi=lag[d] * load[d, 0])[0]
+    unseen = rng.random(n_steps) * (rng.random(n_steps) < model.blur)
+    load -= (1 - lag) * weights @ (moves * unseen)
+    noise = background.noise[regime].T + (weights**2 * chains.chain_noise) @ (states - moves)
+    gaussian = model.rotation.undo(rng.normal(level + load, np.sqrt(noise)))
+
+    events = rng.poisson(model.baseline[n:, None] + chains.weights[:, n:].T @ states)
+    return np.vstack([gaussian, np.where(is_binary[n:, None], events > 0, events)]), states
+
+
+def draw_background(
+    shocks: FloatArray,
+    memory: FloatArray,
+    spread: FloatArray,
+    starts: BoolArray,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """b_t = memory · (b_(t-1), b_(t-2)) + shock_t, from a level of variance ``spread``."""
+    level = shocks.copy()
+    for d in np.flatnonzero(memory.any(axis=0)):
+        a, b = memory[:, d]
+        for piece in np.split(level[d], np.flatnonzero(starts)[1:]):
+            before = rng.normal(0, np.sqrt(spread[d]))
+            piece[:] = lfilter([1], [1, -a, -b], piece, zi=[(a + b) * before, b * before])[0]
+    return level
+
+
+def _draw_states(chains: Groups, n_steps: int, rng: np.random.Generator) -> BoolArray:
+    states = prior.draw_window(chains.on_rate, chains.stay_rate, n_steps, rng)
+    for m in np.flatnonzero(chains.duration[:, 1]):  # these runs are log-normal, not geometric
+        t = 0 if states[m, 0] else int(rng.geometric(chains.on_rate[m]))
+        states[m] = False
+        while t < n_steps:
+            length = max(1, round(rng.lognormal(*chains.duration[m])))
+            states[m, t : t + length] = True
+            t += length + int(rng.geometric(chains.on_rate[m]))
+    return states
+
+
+def _draw_regimes(rates: FloatArray, n_steps: int, rng: np.random.Generator) -> IntArray:
+    """The regimes' chain as it is seen when the spikes, its last state, are cut out."""
+    after_spike = rates[-1, :-1] / rates[-1, :-1].sum()
+    rates = rates[:-1, :-1] + np.outer(rates[:-1, -1], after_spike)
+    leaving = np.cumsum(rates * (1 - np.eye(len(rates))), axis=1)
+    regime, z, t = np.empty(n_steps, int), 0, 0
+    while t < n_steps:
+        length = int(rng.geometric(np.clip(leaving[z, -1], RAREST, 1)))
+        regime[t : t + length] = z
+        z, t = int(np.searchsorted(leaving[z], rng.random() * leaving[z, -1])), t + length
+    return regime
 
 
 def simulate_sources(

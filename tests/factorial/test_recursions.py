@@ -14,7 +14,7 @@ from sklearn_rational.factorial.emissions.regression import WeightPosterior, reg
 from sklearn_rational.factorial.inference import recursions
 from sklearn_rational.factorial.noise import GAUSSIAN, Noise
 from sklearn_rational.factorial.series import Series, log_cauchy
-from sklearn_rational.factorial.simulation import simulate
+from sklearn_rational.factorial.simulation import simulate_old
 from tests.factorial.oracles import dense_filter, enumerate_paths
 
 NOISES = {"gaussian": (GAUSSIAN, 0, 0), "student": (1, 0, 0.05), "loaded": (2, 0.3, 0.01)}
@@ -32,7 +32,7 @@ def problem(n_chains, n_channels, n_steps, noise="gaussian", shape=None, spread=
         rng.uniform(0.6, 0.9, n_chains),
         shape,
     )
-    values = simulate(parameters, n_steps, rng)[0]
+    values = simulate_old(parameters, n_steps, rng)[0]
     return Series(values, np.arange(n_steps) == 0, spike_rate, log_cauchy(values)), parameters
 
 

@@ -34,6 +34,10 @@ class ChainState(ABC):
     def draw_parameters(self, priors: Priors, rng: np.random.Generator) -> float:
         """Draw all but the chains; return the log likelihood before the draw."""
 
+    def draw_weights(self, n_chains: int, priors: Priors, rng: np.random.Generator) -> FloatArray:
+        """Weights from the prior."""
+        return priors.draw_weights(n_chains, rng)
+
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.keep_chains(np.arange(len(self.weights)))

@@ -19,6 +19,16 @@ class WeightPosterior(NamedTuple):
     pull: FloatArray  # (channels, terms)
     least: FloatArray  # (channels, terms)
 
+    @classmethod
+    def of(
+        cls, gram: FloatArray, pull: FloatArray, prior_variance: FloatArray, least: FloatArray
+    ) -> "WeightPosterior":
+        """From each channel's normal equations and prior, and ``least`` as (terms, channels)."""
+        ridge = (
+            1 / prior_variance[:, None, None] + 1e-12 * gram
+        )  # the second part outweighs rounding
+        return cls(gram + np.eye(len(least)) * ridge, pull, least.T)
+
     @property
     def bounded(self) -> bool:
         return bool(np.isfinite(self.least).any())
@@ -70,8 +80,7 @@ def regress(
         )  # fmt: skip
     lower = gram.transpose(2, 0, 1)
     full = lower + np.tril(lower, -1).swapaxes(1, 2)
-    full += np.eye(n_terms) * (1 / prior_variance[:, None, None] + 1e-12 * full)
-    return WeightPosterior(full, pull.T, least.T)
+    return WeightPosterior.of(full, pull.T, prior_variance, least)
 
 
 @kernel

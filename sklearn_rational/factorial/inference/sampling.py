@@ -84,7 +84,8 @@ def _add_surplus(
     """
     n_steps = state.states.shape[1]
     expected = round((priors.given.alpha or 0) * prior.harmonic(n_steps))
-    state.add_chains(priors.draw_weights(n_chains or max(FEWEST_AT_START, expected), rng))
+    n_chains = n_chains or max(FEWEST_AT_START, expected)
+    state.add_chains(state.draw_weights(n_chains, priors, rng))
     for m in range(len(state.weights)):
         state.set_chain(m, np.ones(n_steps, bool))
 

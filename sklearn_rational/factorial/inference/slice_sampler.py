@@ -61,7 +61,7 @@ def sweep(
 
     level = (1 - rng.random()) * on_rate.min(initial=1.0)
     empty = np.empty(0) if hold_count else empty_on_rates(alpha, level, n_steps, rng)
-    state.add_chains(priors.draw_weights(len(empty), rng))
+    state.add_chains(state.draw_weights(len(empty), priors, rng))
     active = np.arange(len(state.weights)) < n_before
     on_rate = np.append(on_rate, empty)
     stay_rate = np.append(stay_rate, rng.beta(gamma, delta, len(empty)))
