@@ -8,6 +8,7 @@ from scipy.special import gammaln, log_ndtr, xlogy
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.model import Groups, tied_transitions
+from sklearn_rational.factorial.inference.conditional import earlier
 
 LEAST_LOG_SPREAD = 0.2  # of a run's length, however regular the runs so far
 FEWEST_TIMED_RUNS = 4
@@ -18,14 +19,6 @@ class Rates(NamedTuple):
     groups: Groups
     log_occam: float  # log p(path) with the rates integrated out, less log p(path | fitted rates)
     log_path: FloatArray  # (groups,), log p(path | fitted rates)
-
-
-def earlier(counts: np.ndarray, starts: BoolArray) -> np.ndarray:
-    """Each group's count a step before, which is 0 where a series starts."""
-    before = np.empty_like(counts)
-    before[:, 1:] = counts[:, :-1]
-    before[:, starts] = 0
-    return before
 
 
 def run_lengths(path: np.ndarray) -> IntArray:

@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Background, Groups, Model
 from sklearn_rational.factorial.emissions.regression import WeightPosterior
 from sklearn_rational.factorial.inference import kalman
+from sklearn_rational.factorial.inference.conditional import Conditional, lagged
 from sklearn_rational.factorial.inference.decoding import Path, Readings
 from sklearn_rational.factorial.search import spectra
-from sklearn_rational.factorial.search.rates import earlier, fit_rates, fit_regime_rates
+from sklearn_rational.factorial.search.rates import fit_rates, fit_regime_rates
 from sklearn_rational.factorial.series import Priors
 
 N_REGIMES = 4
@@ -31,49 +31,14 @@ class Refit(NamedTuple):
     level: FloatArray  # (Gaussian channels, steps), the smoothed background
 
 
-class Regression:
-    """The Gaussian channels given a path: a regression on the counts, with coloured errors."""
+class Regression(Conditional):
+    """Improves the parameters of the Gaussian channels, in place."""
 
     def __init__(self, readings: Readings, model: Model, path: Path, priors: Priors) -> None:
-        self.starts, self.priors, n = readings.starts, priors, model.n_gaussian
-        n_regimes = len(model.background.noise)
-        self.values = np.where(
-            path.regime == n_regimes, np.nan, model.rotation.apply(readings.values[:n])
-        )
-        self.regimes = (path.regime == np.arange(n_regimes)[:, None]).astype(float)
-        before = earlier(path.counts, self.starts)
-        self.was_on, self.switches = before.astype(float), np.abs(path.counts - before) * 1.0
-        self.design = np.vstack([path.counts, np.ones(len(self.starts))])
-        self.blurred = np.flatnonzero((path.fraction < 1) & self.switches.any(axis=0))
-        self.blurred_moves = (path.counts[:, self.blurred] - before[:, self.blurred]) * 1.0
-        self.design[:-1, self.blurred] -= (1 - path.fraction[self.blurred]) * self.blurred_moves
-        self.groups = model.groups._replace(weights=model.groups.weights[:, :n].copy())
-        self.baseline, self.background = model.baseline[:n].copy(), model.background
-        self.rotation = model.rotation
+        super().__init__(readings, model, path)
+        self.priors, n = priors, model.n_gaussian
         self.width = priors.weight_variance[:n] / model.rotation.unit**2
         self.least_noise = least_noise(readings, priors) / model.rotation.unit**2
-
-    def residual(self) -> FloatArray:
-        load = self.groups.weights.T @ self.design[:-1]
-        for d in np.flatnonzero(self.background.lag):
-            load[d] = lagged(load[d], self.background.lag[d], self.starts)
-        load += self.baseline[:, None]
-        return np.subtract(self.values, load, out=load)
-
-    def variances(self, background: Background) -> tuple[FloatArray, FloatArray]:
-        groups = self.groups
-        squares = groups.weights.T**2
-        noise = background.noise.T @ self.regimes + (squares * groups.chain_noise) @ self.was_on
-        noise[:, self.blurred] += (groups.weights.T @ self.blurred_moves) ** 2 / 12
-        squares = squares * (1 - background.lag[:, None]) ** 2
-        drift = background.drift.T @ self.regimes + (squares * groups.size_variance) @ self.switches
-        return noise, drift
-
-    def smooth(self, residual: FloatArray, background: Background) -> kalman.Smoothed:
-        noise, drift = self.variances(background)
-        return kalman.smooth(
-            residual, noise, drift, background.memory, background.spread, self.starts
-        )
 
     def fit_weights(self) -> tuple[FloatArray, FloatArray]:
         """Generalised least squares. Return each channel's log Occam factor, and each weight's
@@ -184,11 +149,6 @@ def _ratio(
 ) -> FloatArray:
     above, below = (((steps @ part.T) * channels).sum(axis=1) for part in (seen, expected))
     return (above + 1e-100) / (below + 1e-100)
-
-
-def lagged(load: FloatArray, lag: float, starts: BoolArray) -> FloatArray:
-    pieces = np.split(load, np.flatnonzero(starts)[1:], axis=-1)
-    return np.concatenate([lfilter([1 - lag], [1, -lag], piece) for piece in pieces], axis=-1)
 
 
 def least_noise(readings: Readings, priors: Priors) -> FloatArray:
