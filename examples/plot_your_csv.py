@@ -2,8 +2,8 @@
 Your own CSV file
 =================
 
-Read a file with pandas and fit it as it is: text, numbers and gaps need no preparation. To use
-your own, run ``python examples/plot_your_csv.py FILE LABEL_COLUMN``.
+Read a file with pandas and fit it as it is: text, numbers, gaps and stray words such as "?" need
+no preparation. To use your own, run ``python examples/plot_your_csv.py FILE LABEL_COLUMN``.
 """
 
 import io
@@ -30,21 +30,28 @@ def made_up_file(n=1500):
     )
     risk = 3 * (table["overcharge"] > 15) + 3 * (table["plan"] == "basic") * (table["months"] < 20)
     outcome = np.where(risk + rng.logistic(size=n) > 2, "left", "stayed")
+    table["months"] = table["months"].astype(object).mask(rng.random(n) < 0.03, "?")
     gappy = table.mask(rng.random(table.shape) < 0.05)
-    return io.StringIO(gappy.assign(outcome=outcome).to_csv(index=False))
+    return io.BytesIO(gappy.assign(outcome=outcome).to_csv(index=False).encode())
 
 
+# %%
+# ``sep=None`` lets pandas find the separator. Numbers in a local format, such as ``12,5``, are text
+# to it unless you add ``decimal=","``; the model then names their column in a warning.
 file, label = sys.argv[1:] or (made_up_file(), "outcome")
-X = pd.read_csv(file).dropna(subset=label)
+X = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig").rename(columns=str.strip)
+if label not in X:
+    sys.exit(f"No column is named {label!r}. The first line of the file has {list(X)}.")
+X = X.dropna(subset=label)
 y = X.pop(label)
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 model = RationalCategorizer(random_state=0).fit(X_train, y_train)
 print(f"accuracy on held-out rows: {model.score(X_test, y_test):.3f}")
 
 # %%
-# Check how each column was read. One stray word makes pandas read a column of numbers as text, so
-# that it shows as discrete here; name such marks in ``read_csv(na_values=...)``.
-print(dict(zip(X, model.feature_types_, strict=True)))
+# Check how each column was read. A word among numbers is a mark, with a probability of its own.
+for name, kind, values in zip(X, model.feature_types_, model.categories_, strict=True):
+    print(f"{name}: {kind}", *values[:8], sep="  ")
 
 # %%
 # The clusters behind one prediction, and the features that the predictions depend on.

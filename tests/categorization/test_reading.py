@@ -337,3 +337,18 @@ def test_container_and_dtypes_do_not_change_the_predictions(data):
         warnings.filterwarnings("ignore", ".*feature names")
         found = auto().fit(recast(), y).predict_proba(recast())
     assert_allclose(found, auto().fit(clean, y).predict_proba(clean))
+
+
+def test_numbers_are_not_taken_for_dates(frame):
+    days = [DAY + dt.timedelta(k) for k in range(30)]
+    with pytest.raises(ValueError, match="'when' holds numbers, but held dates"):
+        auto().fit(frame(when=days), [0, 1] * 15).predict(frame(when=range(30)))
+    with pytest.raises(ValueError, match="'when' holds dates, but held no times"):
+        auto().fit(frame(when=range(30)), [0, 1] * 15).predict(frame(when=days))
+    assert auto().fit(frame(when=days), [0, 1] * 15).predict(frame(when=[None])).shape == (1,)
+
+
+def test_numbers_among_too_many_words_are_named(frame):
+    cells = [*map(str, range(100)), *(f"ca. {k}" for k in range(60))] * 3
+    with pytest.warns(UserWarning, match="'age' holds numbers and also 60 different words"):
+        auto().fit(frame(age=cells), [0, 1] * 240)

@@ -32,12 +32,12 @@ def find_switches(table: Table) -> FloatArray | None:
         others = cells.indices[(cells.data != on[cells.indices]) & (np.abs(cells.data) > 0)]
         two = np.bincount(others, minlength=len(on)) == 0
     else:
-        off, on, head = (
-            np.fmin.reduce(table.matrix),
-            np.fmax.reduce(table.matrix),
-            table.matrix[:HEAD],
-        )
+        head = table.matrix[:HEAD]
+        off, on = np.fmin.reduce(head), np.fmax.reduce(head)
         two = ~((head > off) & (head < on)).any(axis=0)
+        if (rare := two & ~(off < on)).any():  # their other value may come later
+            cells = table.matrix[:, rare]
+            off[rare], on[rare] = np.fmin.reduce(cells), np.fmax.reduce(cells)
     whole = (off == np.rint(off)) & (on == np.rint(on)) & (off >= 0)  # codes such as 1 and 2
     scaled = two & (off < on) & np.isfinite([off, on]).all(axis=0) & ~whole
     return np.where(scaled, [off, on], [[0.0], [1.0]]) if scaled.any() else None

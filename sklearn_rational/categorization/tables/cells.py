@@ -21,7 +21,7 @@ TRUTHS = {
     for spelling in (str, str.lower, str.upper)
 }
 
-INSTANT, DURATION, TIME_OF_DAY = "instant", "duration", "time of day"
+INSTANT, DURATION, TIME_OF_DAY = "date", "duration", "time"
 EPOCH = dt.datetime(1970, 1, 1)
 DAY = 86_400  # seconds
 TIME_TYPES = (dt.date, dt.timedelta, dt.time, np.datetime64, np.timedelta64)
@@ -68,6 +68,8 @@ def parsed(value: Any) -> Any:
 
 def is_code(value: Any) -> bool:
     """Whether a cell has digits that a float would lose: leading zeros, or too many."""
+    if type(value) is int:
+        return abs(value) >= INEXACT
     if isinstance(value, str) and PADDED_CODE.fullmatch(value):
         return True
     return isinstance(number := parsed(value), Integral) and not -INEXACT < int(number) < INEXACT

@@ -38,6 +38,8 @@ def _pandas_column(cells: Any, name: Any, times: bool) -> Column:
         return text.take(slice(None))
     if hasattr(dtype, "pyarrow_dtype"):
         return _narwhals_column(nw.from_native(cells.__arrow_array__(), series_only=True), times)
+    if times and dtype.name.startswith("period"):
+        return np.asarray(cells.to_timestamp())
     if times and dtype.kind in "mM":
         return np.asarray(cells, f"{dtype.kind}8[{cells.unit}]")
     if len(cells) < FEW_CELLS:
@@ -59,10 +61,9 @@ def _pandas_columns(X: Any, times: bool) -> np.ndarray | list[Column]:
         matrix = X.to_numpy()
         if len(set(dtypes)) == 1 or not too_long(matrix[:, [t.kind != "f" for t in dtypes]]):
             return matrix
-    categorical = get_pandas().CategoricalDtype, get_pandas().ArrowDtype  # or may be
-    if len(X) <= FEW_ROWS and not any(
-        isinstance(t, categorical) or t.kind in "cmM" for t in dtypes
-    ):
+    pd = get_pandas()
+    telling = pd.CategoricalDtype, pd.ArrowDtype, pd.PeriodDtype  # say more than their cells do
+    if len(X) <= FEW_ROWS and not any(isinstance(t, telling) or t.kind in "cmM" for t in dtypes):
         return list(map(factorize_list, X.to_numpy(object).T.tolist()))
     return [_pandas_column(column.array, name, times) for name, column in X.items()]
 

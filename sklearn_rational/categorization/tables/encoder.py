@@ -17,7 +17,7 @@ from sklearn_rational._running import require_memory
 from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.categorization.rows import MISSING, Rows
-from sklearn_rational.categorization.tables.cells import as_array, as_times
+from sklearn_rational.categorization.tables.cells import as_array, as_times, is_number
 from sklearn_rational.categorization.tables.features import (
     A_NUMBER,
     DISCRETE,
@@ -28,7 +28,6 @@ from sklearn_rational.categorization.tables.features import (
     SPARSE,
     Feature,
 )
-from sklearn_rational.categorization.tables.identifiers import Repeats
 from sklearn_rational.categorization.tables.one_hot import Blocks
 from sklearn_rational.categorization.tables.scales import Scales
 from sklearn_rational.categorization.tables.table import Table, Text
@@ -97,7 +96,9 @@ class Encoder:
     scales: Scales
     retired: list[Feature]  # the columns of the codes that features have left
     auto: bool  # False for the published model, whose columns are plainly discrete or numeric
-    repeats: dict[int, Repeats] = field(default_factory=dict)  # of the features that hold words
+    repeats: dict[int, tuple[Any, ...]] = field(
+        default_factory=dict
+    )  # of the features that hold words
 
     @cached_property
     def discrete(self) -> list[Feature]:
@@ -120,7 +121,7 @@ class Encoder:
         return np.array([feature.n_values for feature in self.discrete], np.int64)
 
     @cached_property
-    def _index(self) -> dict[int, int]:
+    def index(self) -> dict[int, int]:
         """The index of the feature that starts at each column."""
         return {f.column: i for i, f in enumerate(self.features)}
 
@@ -146,6 +147,10 @@ class Encoder:
     def _special(self) -> list[Feature]:
         """The features whose numbers are not simply their cells."""
         return [f for f in self.numeric if f.order or f.kind == IDENTIFIER]
+
+    @cached_property
+    def _clocks(self) -> list[int]:
+        return [f.column for f in self.features if f.clock]
 
     @cached_property
     def _marked(self) -> list[Feature]:
@@ -212,6 +217,17 @@ class Encoder:
                 if f.kind == kind and (found := table.texts.keys() & f.columns):
                     raise ValueError(f"Column {self.names[min(found)]!r} {what} but holds text.")
 
+    def _check_clocks(self, table: Table) -> None:
+        """Seconds must not be taken for the numbers of training, nor the reverse."""
+        for j in {*table.clocks, *self._clocks}:
+            feature, now = self.features[self.index.get(j, 0)], table.clocks.get(j, "")
+            differs = feature.column == j and feature.is_modelled and now != feature.clock
+            if differs and (now or any(map(is_number, table.text(j).values))):
+                raise ValueError(
+                    f"Column {feature.name!r} holds {now or 'number'}s, but held "
+                    f"{feature.clock + 's' if feature.clock else 'no times'} in training."
+                )
+
     def small_codes(self, table: Table) -> tuple[IntArray, BoolArray]:
         """The codes of small whole numbers, and which of those each plain feature holds."""
         columns, slots, lookup = self.plain
@@ -230,13 +246,13 @@ class Encoder:
         """The features of which the direct lookup has not coded every cell."""
         columns, _, lookup = self.plain
         left = {*columns[(seen & (lookup == MISSING)).any(axis=1)].tolist(), *table.texts}
-        return sorted(self._index[column] for column in left if column in self._index)
+        return sorted(self.index[column] for column in left if column in self.index)
 
     def _numbers(self, table: Table) -> FloatArray:
         if not self.numeric:
             return np.empty((table.shape[0], 0))
         raw = np.array(table.dense(self._number_columns), float, order="C")
-        texts = [self.features[self._index[j]] for j in table.texts if j in self._index]
+        texts = [self.features[self.index[j]] for j in table.texts if j in self.index]
         for f in texts + [f for f in self._special if f.column not in table.texts]:
             if f.number_slot >= 0:
                 raw[:, f.number_slot] = self._numbers_of(f, table.text(f.column))
@@ -271,6 +287,7 @@ class Encoder:
 
     def completed(self, table: Table, codes: IntArray, seen: BoolArray) -> tuple[Rows, Unknown]:
         """Add the cells that the direct lookup does not cover. Numbers are not yet scaled."""
+        self._check_clocks(table)
         columns, unknown = [], {}
         for i in self.unsettled(table, seen):
             feature = self.features[i]

@@ -111,7 +111,7 @@ class Feature:
     @property
     def is_ordered(self) -> bool:
         """Whether it is discrete, and its order says more than its codes."""
-        return self._n_placed >= LEAST_ORDERED
+        return self.kind == DISCRETE and self._n_placed >= LEAST_ORDERED
 
     @cached_property
     def sentinels(self) -> list[float]:

@@ -18,7 +18,7 @@ from sklearn_rational.categorization.tables.features import (
 from sklearn_rational.categorization.tables.identifiers import left_out, too_many
 from sklearn_rational.categorization.tables.table import Text
 
-MOST_MARKS = 20  # words, such as "?", in a column that is otherwise measurements
+MOST_MARKS = 50  # words, such as "?", in a column that is otherwise measurements
 MOST_REFUSED_WORDS = 3  # in the published model; with more, such a column is names
 LEAST_BINARY_ROWS = 8  # that show a column of two fractions to hold no others
 FORMATTED = re.compile(  # an amount, a date or a time; not "<5", "10-19" or "3+"
@@ -76,20 +76,26 @@ def grow_published(feature: Feature, values: list[Any], text: Text | None, n_row
     return feature.with_values(new)
 
 
-def warn_of_formats(before: Feature, after: Feature) -> None:
-    """Say once that numbers or dates in a format of their own are being read as words."""
-    if len(before.codes) <= MOST_MARKS and not after.pinned:
-        old, new = (
-            [v for v in f.codes if isinstance(v, str) and FORMATTED.fullmatch(v.strip())]
-            for f in (before, after)
+def _doubt(feature: Feature) -> str:
+    """Why a column's numbers may be read as names, if they may."""
+    for value in feature.codes:
+        if isinstance(value, str) and FORMATTED.fullmatch(value.strip()):
+            return f"text such as {value!r}, which is no number to Python"
+    words = [value for value in feature.codes if not is_number(value)]
+    if feature.kind == DISCRETE and words and feature.n_values > 2 * len(words) > 2 * MOST_MARKS:
+        return f"numbers and also {len(words):,} different words, such as {words[0]!r:.60}"
+    return ""
+
+
+def warn_of_misreading(before: Feature, after: Feature) -> None:
+    """Say once that what may be numbers or dates is being read as names."""
+    judged = after.pinned or len(before.codes) > 4 * MOST_MARKS
+    if not judged and (doubt := _doubt(after)) and not _doubt(before):
+        warnings.warn(
+            f"Column {after.name!r} holds {doubt}, so each is read as a name. If they are numbers "
+            "or dates, convert them; if they are names, make the column categorical.",
+            stacklevel=2,
         )
-        if new and not old:
-            warnings.warn(
-                f"Column {after.name!r} holds text such as {new[0]!r}, which is no number to "
-                "Python, so each such value is read as a name. If they are numbers or dates, "
-                "convert them.",
-                stacklevel=2,
-            )
 
 
 def _with_marks(feature: Feature, values: list[Any], any_number: bool) -> Feature:
@@ -116,21 +122,18 @@ def _is_measured(values: list[Any], n_rows: int) -> bool:
     return few_words and looks_numeric(numbers) and not binary
 
 
-def grow(
-    feature: Feature, values: list[Any], text: Text | None, clock: str, n_rows: int
-) -> Feature:
+def grow(feature: Feature, values: list[Any], text: Text | None, n_rows: int) -> Feature:
     """Under "auto" a feature is what all of its values so far say, so it may yet turn numeric."""
     if feature.kind == NUMERIC:
         return _with_marks(feature, values, any_number=text is None or n_rows > len(text.positions))
     if text is not None and text.categorical and not feature.codes:
         few_numbers = len(text.order) <= MOST_WHOLE_LEVELS and all(map(is_number, text.order))
         feature = replace(feature, pinned=True, order=() if few_numbers else text.order)
-    new = feature.new_values(_plain(values))
-    if new and not feature.pinned and _is_measured(known := [*feature.codes, *new], n_rows):
-        numeric = Feature(
-            feature.name, NUMERIC, feature.column, -1, feature.number_slot, clock=clock
-        )
+    known = list(dict.fromkeys([*feature.codes, *values]))
+    if not feature.pinned and _is_measured(known, n_rows):
+        numeric = replace(feature, kind=NUMERIC, slot=-1, codes={}, n_values=0)
         return numeric.with_values(value for value in known if not is_number(value))
-    if feature.kind == EMPTY or (clock and not feature.codes):
-        feature = replace(feature, kind=DISCRETE, clock=clock)
-    return feature.with_values(new)
+    if text is None and too_many(len(known), n_rows) and not feature.declared:
+        return left_out(feature, known, len(known), n_rows)
+    feature = replace(feature, kind=DISCRETE) if feature.kind == EMPTY else feature
+    return feature.with_values(_plain(values))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_rational._storage import record
 from sklearn_rational._typing import IntArray
 from sklearn_rational.categorization.tables.cells import is_number
 from sklearn_rational.categorization.tables.features import DISCRETE, IDENTIFIER, Feature
@@ -19,7 +18,6 @@ LEFT_OUT_ABOVE, TAKEN_BACK_BELOW = 0.85, 0.75  # the share of the cells that are
 N_HASHES = 1024  # count distinct values to about 3%
 
 
-@record("repeats")
 class Repeats(NamedTuple):
     """How often the words of a column repeat.
 

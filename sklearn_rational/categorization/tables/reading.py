@@ -67,6 +67,8 @@ def _without_markers(numbers: Any, markers: frozenset[Any]) -> Any:
 def _read_text(text: Text, parse: bool) -> tuple[FloatArray | Text, str]:
     """Numbers that are held as objects are still numbers, unless floats would confuse them."""
     clock = ""
+    if parse and text.categorical and text.values and clock_of(text.values[0]):
+        text = Text(text.values, text.positions)
     if parse and not text.categorical:
         values = list(map(parsed, text.values))
         others = [

@@ -22,7 +22,7 @@ from sklearn_rational.categorization.tables.growth import (
     MOST_MARKS,
     grow,
     grow_published,
-    warn_of_formats,
+    warn_of_misreading,
 )
 from sklearn_rational.categorization.tables.identifiers import Repeats, judge_repeats
 from sklearn_rational.categorization.tables.outliers import find_sentinels
@@ -69,16 +69,25 @@ def _grown(encoder: Encoder, table: Table, seen: BoolArray, n_before: int) -> En
         text = table.texts.get(before.column)
         if before.kind != IDENTIFIER and not all(map(before.codes.__contains__, values)):
             if encoder.auto:
-                feature = grow(before, values, text, table.clocks.get(before.column, ""), n_rows)
+                feature = grow(before, values, text, n_rows)
             else:
                 feature = grow_published(before, values, text, n_rows)
         if encoder.auto and text is not None and not before.declared:
-            earlier = repeats.get(i) or Repeats(n_before if before.codes else 0)
-            feature, repeats[i] = judge_repeats(before, feature, text, earlier)
+            earlier = Repeats(*repeats.get(i, (n_before if before.codes else 0,)))
+            feature, now = judge_repeats(before, feature, text, earlier)
+            repeats[i] = tuple(now)
         if feature is not before:
             features[i] = feature
             if encoder.auto and text is not None:
-                warn_of_formats(before, feature)
+                warn_of_misreading(before, feature)
+    for column, clock in table.clocks.items():
+        i = encoder.index.get(column, 0)
+        feature = features.get(i, before := encoder.features[i])
+        seen_before = before.codes or (
+            before.kind == NUMERIC and encoder.scales.count[before.number_slot]
+        )
+        if feature.column == column and not feature.clock and not seen_before:
+            features[i] = replace(feature, clock=clock)
     encoder = encoder.changed(repeats=repeats) if table.texts and encoder.auto else encoder
     if not features:
         return encoder
