@@ -169,12 +169,14 @@ def draw_paths(
     return states
 
 
-def draw_buffet(n_steps: int, hyper: Hyperparameters, rng: np.random.Generator) -> BoolArray:
-    """Step t starts Poisson(alpha / t) chains, and the older ones follow their own counts."""
+def draw_buffet(
+    n_steps: int, hyper: Hyperparameters, rng: np.random.Generator
+) -> tuple[BoolArray, FloatArray, FloatArray]:
+    """Step t starts Poisson(alpha / t) chains. Return their paths, on rates and stay rates."""
     first = np.repeat(np.arange(n_steps), rng.poisson(hyper.alpha / np.arange(1, n_steps + 1)))
-    # Following the counts is a Pólya urn, which is the same as drawing the rate once.
+    # Older chains follow their own counts: a Pólya urn, which is the same as drawing a rate once.
     on_rate, stay_rate = rng.beta(1, first + 1), rng.beta(hyper.gamma, hyper.delta, len(first))
-    return draw_paths(on_rate, stay_rate, first, n_steps, rng)
+    return draw_paths(on_rate, stay_rate, first, n_steps, rng), on_rate, stay_rate
 
 
 def draw_chains(

@@ -80,7 +80,7 @@ def test_buffet_rule(alpha, lead):
 
     path = [*lead, 1, 1, 0, 1, 1]
     assert next_is_on(path) == pytest.approx((2 + 10) / (10 + 1 + 1 + 2))
-    assert next_is_on(path) == pytest.approx(prior.stay_probability(counts_of(path), 10, 1)[0])
+    assert next_is_on(path) == pytest.approx(mibp.stay_probability(np.c_[path], 10, 1)[0])
     assert next_is_on([*path, 0]) == pytest.approx(2 / (len(lead) + 2 + 1))
     assert next_is_on([*path, 0]) == pytest.approx(prior.on_probability(counts_of([*path, 0]))[0])
 
@@ -106,13 +106,23 @@ def test_prior_stay_probability_and_stationary_share(a):
     rates = np.array([a]), np.array([0.9])
     share = prior.draw_chains(*rates, 100_000, rng).mean()
     assert share == pytest.approx(a / (1 - 0.9 + a), abs=0.015)
-    assert prior.stationary_share(*rates)[0] == pytest.approx(a / (1 - 0.9 + a))
+    assert mibp.stationary_share(*rates)[0] == pytest.approx(a / (1 - 0.9 + a))
 
 
 def test_a_rare_chain_keeps_the_prior_stay_rate():
     rare, busy = [0] * 98 + [1, 0], [1, 0] * 50
-    stay = prior.stay_probability(counts_of(rare, busy), 10, 1)
+    stay = mibp.stay_probability(np.c_[rare, busy], 10, 1)
     assert_allclose(stay, [10 / 12, 10 / 61])
+
+
+@pytest.mark.parametrize("form", FORMS.values())
+def test_the_rates_returned_are_those_that_drew_the_chains(form):
+    states, a, b = mibp.sample(20_000, 3, 3, 2, return_rates=True, random_state=0, **form)
+    assert np.array_equal(states, mibp.sample(20_000, 3, 3, 2, random_state=0, **form))
+    assert_allclose(states.mean(axis=0), mibp.stationary_share(a, b), atol=0.03)
+    busy = a > 0.05
+    assert busy.any()
+    assert_allclose(mibp.stay_probability(states, 3, 2)[busy], b[busy], atol=0.04)
 
 
 def test_each_series_starts_off():
@@ -128,6 +138,8 @@ def test_each_series_starts_off():
         (lambda: mibp.sample(10**6, 1e9, 1, 1), "alpha.*memory"),
         (lambda: mibp.sample(5, 1, 1, np.nan), "delta"),
         (lambda: mibp.sample(5, 1, 1, 1, method="urn"), "method"),
+        (lambda: mibp.stationary_share(0.1, [0.5, 1.5]), "stay_rate"),
+        (lambda: mibp.stay_probability([[1]], 0, 1), "gamma"),
         (lambda: mibp.log_probability([0, 1], 1, 1, 1), "states"),
         (lambda: mibp.log_probability([[2]], 1, 1, 1), "states"),
         (lambda: mibp.log_probability([[1, 1]], 1, 1, 1, n_chains=1), "n_chains"),
