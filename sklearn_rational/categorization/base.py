@@ -211,7 +211,7 @@ class RationalModel(StorableEstimator):
         stream = self._stream.recoded(self._encoder, before)
         stream = stream.after(batch, decay, capacity, half_life is not None, self._seed)
         self._stream = stream
-        if stream.sample is None or not stream.is_due(self._growth, capacity, half_life):
+        if stream.sample is None or not self._is_due(batch):
             self._update(batch, decay)
             return
         before = self._encoder
@@ -223,6 +223,10 @@ class RationalModel(StorableEstimator):
         else:
             self._update(replace(batch, rows=recoded(batch.rows, before, self._encoder)), decay)
             self._retune(self._stream.sample)
+
+    def _is_due(self, batch: Batch) -> bool:
+        """Whether to tune again, now that the stream has taken in ``batch``."""
+        return self._stream.is_due(self._growth, self._sample_rows, self._settings.half_life)
 
     def _extend_published(self, batch: Batch, before: tuple[Encoder, Settings] | None) -> None:
         """Seat rows under the papers' prior; ``before`` is what the previous call used."""

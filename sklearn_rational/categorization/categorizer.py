@@ -23,7 +23,7 @@ from sklearn_rational.categorization.learning.refinement.attribution import (
 from sklearn_rational.categorization.learning.refinement.fitting import refine, refitted
 from sklearn_rational.categorization.learning.refinement.migration import refined_from_format_1
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
-from sklearn_rational.categorization.learning.refinement.updating import updated
+from sklearn_rational.categorization.learning.refinement.updating import has_shifted, updated
 from sklearn_rational.categorization.readout import attention, contributions
 from sklearn_rational.categorization.readout.account import Overview
 from sklearn_rational.categorization.rows import MISSING
@@ -153,6 +153,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     _sample_rows = 2**14
     _refined: RefinedClusters | None  # under "auto", from the first label on
     _seats: IntArray  # the cluster of each row of the latest call
+    _tuned_weights: FloatArray  # the weight of each class at the latest tuning
     _class_totals: FloatArray  # the weight of each class so far, if there is a class_weight
 
     def __init__(
@@ -254,6 +255,12 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         )
         return replace(batch, weights=weights)
 
+    def _is_due(self, batch: Batch) -> bool:
+        """Also when one class has grown fast, as in a stream that is sorted by class."""
+        if (due := super()._is_due(batch)) or self._refined is None:
+            return due
+        return has_shifted(self._refined, batch, self._tuned_weights, self._growth)
+
     def _start(self, batch: Batch) -> None:
         if not batch.weights[batch.rows.codes[:, LABEL] != MISSING].any():
             self._seats = np.zeros(self._n_latest, np.uint8)
@@ -261,6 +268,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         with Progress(self.verbose, "Refining") as progress:
             arguments = self._encoder, self._settings, self._seed, self.n_jobs, progress
             self._keep(*refine(batch, *arguments))
+        self._tuned_weights = self._model.class_weights
 
     def _update(self, batch: Batch, decay: float) -> None:
         if self._refined is None:
@@ -274,6 +282,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
             with Progress(self.verbose, "Refining") as progress:
                 arguments = self._encoder, self._settings, self._seed, self.n_jobs, progress
                 self._keep(*refitted(self._refined, self._seats, sample, *arguments))
+            self._tuned_weights = self._model.class_weights
 
     def _keep(self, refined: RefinedClusters, seats: IntArray) -> None:
         self._refined = refined
@@ -285,6 +294,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
             new |= {"_refined": None, "_class_totals": np.zeros(0)}
             if new.pop("_committee") is not None:
                 new["_refined"], new["_seats"] = refined_from_format_1(state, new["_encoder"])
+                new["_tuned_weights"] = state["_committee"]["tuned_counts"]
                 del new["_posterior"]
         return new
 

@@ -50,7 +50,7 @@ class Portraits:
     def _effects(self) -> FloatArray:
         """What each term adds to each cluster's score, less what it adds for the other classes."""
         model = self.model
-        table, bounds, _, classes, _ = model.replicas
+        table, bounds, _, classes, *_ = model.replicas
         used, sizes = np.flatnonzero(classes != NOBODYS), model.tallies[0]
         centred = table.copy()
         for start, stop in zip(bounds[:-1], bounds[1:], strict=True):

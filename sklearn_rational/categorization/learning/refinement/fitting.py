@@ -11,9 +11,8 @@ from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros
-from sklearn_rational.categorization.learning.pooling import pooled
 from sklearn_rational.categorization.learning.refinement.attribution import importances
-from sklearn_rational.categorization.learning.refinement.folds import make_folds
+from sklearn_rational.categorization.learning.refinement.folds import make_folds, training_rows
 from sklearn_rational.categorization.learning.refinement.matching import match_columns
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
 from sklearn_rational.categorization.learning.refinement.scoring import FLOOR, NOBODYS, Replicas
@@ -43,39 +42,12 @@ from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.settings import Settings, feature_betas
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
-from sklearn_rational.categorization.tables.features import NUMERIC, SPARSE
 
 SLACK_ROWS = 4
-MOST_ROWS, MOST_CELLS, FEWEST_ROWS = 2**18, 2**22, 2**12  # that are trained on
 COVERED = 0.75  # of each class's weight that a stream's sample must stand for, to start anew
 N_REPLICAS, USUAL_CLUSTERS, N_SWEEPS = 4, 32, 0
 WIDE, LONG = 4000, 50_000  # terms that call for half the usual clusters, and rows for twice
 DAMPING, SQUARE_A_ROW = 40.0, 0.1  # where a stream's sums of squared gradients start
-
-
-def _training_rows(batch: Batch, seed: int) -> Batch:
-    """The distinct labelled rows in random order, or as many as are worth the time and memory."""
-    weights = np.where(batch.rows.codes[:, LABEL] == MISSING, 0, batch.weights)
-    if (weights != weights.round()).any():  # then they are no counts, and only their ratios matter
-        weights /= weights.max()
-        weights *= weights.sum() / (weights @ weights)  # Kish's effective sample size
-    n_cells = sum(part.shape[1] for part in batch.rows)
-    most = np.clip(MOST_CELLS // n_cells, FEWEST_ROWS, MOST_ROWS)
-    if np.count_nonzero(weights) > most:
-        # Each row's chance goes by its weight, and no class is left without a few rows.
-        labels, rng = batch.rows.codes[:, LABEL] + 1, np.random.default_rng(seed)
-        totals = np.bincount(labels, weights)
-        rates = np.maximum(most / totals.sum(), WIDTH / np.maximum(totals, 1))
-        chances = np.minimum(weights * rates[labels], 1)
-        rows = np.flatnonzero(rng.random(len(batch)) < chances)
-        batch, weights = batch.take(rows), weights[rows] / chances[rows]
-    return pooled(replace(batch, weights=weights), seed)[0]
-
-
-def _log_n_possible(encoder: Encoder) -> float:
-    if any(feature.kind in (NUMERIC, SPARSE) for feature in encoder.features):
-        return np.inf
-    return float(np.log(np.maximum(encoder.n_values[LABEL + 1 :], 1)).sum())
 
 
 def _usual_clusters(n_rows: int, n_terms: int, n_classes: int) -> int:
@@ -97,7 +69,6 @@ def unassigned(
     gates: FloatArray,
     terms: Terms,
     batch: Batch,
-    encoder: Encoder,
     priors: tuple[float, FloatArray, float | None],
 ) -> RefinedClusters:
     """The model with these tables, whose columns are matched on the rows of ``batch``."""
@@ -110,9 +81,8 @@ def unassigned(
         clusters,
         classes,
         np.zeros((n_terms, len(classes))),
-        encoder.label.n_values,
         *priors,
-        importances=np.zeros(len(encoder.features)),
+        importances=np.zeros(len(priors[1])),
         log_likelihood=0.0,
         gates=np.append(1, gates[basis.groups[1:]]).astype(np.float32),
         squares=(DAMPING + SQUARE_A_ROW * abs(totals)).astype(np.float32),
@@ -129,7 +99,7 @@ def refine(
     progress: Progress,
 ) -> tuple[RefinedClusters, IntArray]:
     """Fit from nothing, to rows of which some have a label. Also returns each row's cluster."""
-    rows, rng = _training_rows(batch, seed), np.random.default_rng(seed)
+    rows, rng = training_rows(batch, seed), np.random.default_rng(seed)
     codes, _ = in_order_of_appearance(rows.rows.codes[:, LABEL])
     places = np.zeros(encoder.label.n_values, np.int32)
     places[codes] = np.arange(len(codes))
@@ -151,8 +121,7 @@ def refine(
     seats, classes = seat(basis, seated_terms, labels[seated], coupling, _method(settings, seed))
     seated_terms = take(seated_terms, np.flatnonzero(seats >= 0))
 
-    log_n_possible = _log_n_possible(encoder)
-    folds = make_folds(terms, n_terms, labels, rows.weights, log_n_possible, N_REPLICAS, rng)
+    folds = make_folds(terms, n_terms, labels, rows.weights, encoder, N_REPLICAS, rng)
     totals = tally(terms, np.zeros(len(rows)), folds.weights, (n_terms, 1))[:, 0]
     first_stage = seated[seats >= 0], seated_terms, seats[seats >= 0], classes
     training = Training(make_geometry(basis, totals), terms, labels, folds, *first_stage, seed)
@@ -161,6 +130,9 @@ def refine(
         training, [betas[basis.features] for betas in candidates], n_jobs, progress
     )
 
+    weighed = np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, len(places) + 1)[1:]
+    tilts = np.ones(len(places))
+    tilts[codes] = weighed[codes] / weighed.sum() / np.bincount(labels, folds.weights) * folds.weights.sum()
     own = training.classes
     own = np.where(own == NOBODYS, NOBODYS, codes[own.astype(np.intp)]).astype(np.float32)
     table = aligned_zeros((n_terms, N_REPLICAS * len(own)), np.float32)
@@ -170,14 +142,14 @@ def refine(
         np.full(N_REPLICAS, 1 / N_REPLICAS),
         np.tile(own, N_REPLICAS),
         power,
+        tilts,
     )
     gates = np.mean([replica.gates for replica in trained], axis=0)
     priors = coupling, candidates[chosen], settings.beta_label
-    model = unassigned(basis, replicas, gates, terms, rows, encoder, priors)
+    model = unassigned(basis, replicas, gates, terms, rows, priors)
     del terms, training, trained
     model, seats = populated(model, batch, rows)
-    labelled = batch.weights[batch.rows.codes[:, LABEL] != MISSING].sum()
-    return replace(model, log_likelihood=-loss * labelled), seats
+    return replace(model, log_likelihood=-loss * weighed.sum()), seats
 
 
 def populated(
@@ -193,7 +165,7 @@ def populated(
         clusters=places[model.clusters],
         cluster_classes=model.cluster_classes[order],
         tallies=tallies.take(order, axis=1),
-        row_weight=float(batch.weights.sum() / len(sample)),
+        row_weight=float(batch.weights.sum() / np.count_nonzero(batch.weights)),
     )
     return replace(model, importances=importances(model, sample)), places[seats]
 
@@ -215,9 +187,13 @@ def refitted(
     ):
         return running, seats
     fresh, fresh_seats = refine(sample, *arguments)
-    old_seats, likelihoods = running.assign(sample, np.zeros(running.tallies.shape))
-    # The running model has learned these rows, so the comparison favours it.
-    if not fresh.log_likelihood > sample.weights @ np.log(likelihoods + FLOOR):
+    # Judge both as the fresh one was, without its tilts. The running model has learned these rows,
+    # so the comparison favours it.
+    tilts = fresh.replicas.tilts
+    level = replace(running, replicas=running.replicas._replace(tilts=running.replicas.tilts / tilts))
+    old_seats, likelihoods = level.assign(sample, np.zeros(running.tallies.shape))
+    weights = sample.weights / tilts[sample.rows.codes[:, LABEL]]
+    if not fresh.log_likelihood > weights @ np.log(likelihoods + FLOOR):
         return replace(running, importances=importances(running, sample)), seats
     seats = translated(seats, old_seats, fresh_seats)
     return replace(fresh, log_likelihood=running.log_likelihood), seats

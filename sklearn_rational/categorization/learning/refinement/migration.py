@@ -172,7 +172,7 @@ def _exemplars(share: float, basis: Basis, scales: Stored, stored: Stored) -> It
     yield _lapse(basis, share * stored["lapses"])
 
 
-def _side_by_side(members: list[Member], power: float) -> Replicas:
+def _side_by_side(members: list[Member], power: float, n_classes: int) -> Replicas:
     bounds = np.cumsum([0] + [padded(len(member.classes)) for member in members])
     table = np.zeros((len(members[0].table), bounds[-1]), np.float32)
     table[0], classes = NEVER, np.full(bounds[-1], NOBODYS, np.float32)
@@ -181,7 +181,7 @@ def _side_by_side(members: list[Member], power: float) -> Replicas:
         table[:, own] = member.table - member.table.mean(axis=1, keepdims=True)
         classes[own] = member.classes
     shares = np.array([member.share for member in members])
-    return Replicas(table, bounds, shares / shares.sum(), classes, float(power))
+    return Replicas(table, bounds, shares / shares.sum(), classes, float(power), np.ones(n_classes))
 
 
 def refined_from_format_1(
@@ -210,14 +210,14 @@ def refined_from_format_1(
     if committee["exemplars"]:
         members += _exemplars(shares[2], basis, scales, committee["exemplars"])
     members = members[:1] + [member for member in members[1:] if member.share > 0]
-    replicas = _side_by_side(members, committee["blend"]["power"])
+    replicas = _side_by_side(members, committee["blend"]["power"], len(counts))
 
     terms, beta = terms_of(basis, sample), state["_settings"]["beta"]
     given = priors["coupling"], feature_betas(beta or BETAS[0], encoder), NO_SMOOTHING
-    model = unassigned(basis, replicas, np.ones(len(basis.kinds)), terms, sample, encoder, given)
+    model = unassigned(basis, replicas, np.ones(len(basis.kinds)), terms, sample, given)
     model, new_seats = populated(model, sample, sample)
     first = Member(1, _counted(basis, scales, chains[0], prior), np.zeros(chains[0].shape[1], int))
-    table = _side_by_side([first], 1).table
+    table = _side_by_side([first], 1, 1).table
     score(
         table, terms, np.arange(len(codes)), scores := np.empty((len(codes), table.shape[1]), "f4")
     )

@@ -59,7 +59,6 @@ class RefinedClusters:
     clusters: IntArray  # (n_columns,) the cluster that each column is a replica of
     cluster_classes: IntArray  # (n_clusters,)
     tallies: FloatArray  # (n_terms, n_clusters) of the rows assigned; term 0 holds their weight
-    n_classes: int
     coupling: float
     betas: FloatArray  # (n_features,)
     beta_label: float | None
@@ -68,6 +67,10 @@ class RefinedClusters:
     gates: FloatArray  # (n_terms,) how freely a stream may move each term
     squares: FloatArray  # (n_terms,) the squared gradients so far, which shorten a stream's steps
     row_weight: float  # the weight of a typical row
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.replicas.tilts)
 
     @property
     def label_strength(self) -> float:
@@ -130,6 +133,7 @@ class RefinedClusters:
             masses = np.zeros((self.n_classes, len(shares)))
             np.add.at(masses, self.cluster_classes, shares.T)
             shares *= masses[self.cluster_classes].T ** (self.replicas.power - 1)
+            shares *= self.replicas.tilts[self.cluster_classes]
             yield shares / shares.sum(axis=1, keepdims=True)
 
     def assign(self, batch: Batch, tallies: FloatArray) -> tuple[IntArray, FloatArray]:

@@ -38,6 +38,7 @@ class Replicas(NamedTuple):
     shares: FloatArray  # (n_replicas,) their weights in the prediction
     classes: FloatArray  # (n_columns,) float32; NOBODYS in a column that only pads
     power: float  # each class's mean probability is raised to this (response scaling)
+    tilts: FloatArray  # (n_classes,) and then multiplied by this
 
 
 @inlined
@@ -109,11 +110,11 @@ def normalise(
     rests: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Turn scores into P(column | row) before the power, and set ``out`` to P(class | row).
+    """Turn scores into P(column | row) before power and tilts, and set ``out`` to P(class | row).
 
     A column gives its impurity to all classes by the base rates, and the rest to its own.
     """
-    (_, bounds, shares, classes, power), n_classes = replicas, out.shape[1]
+    (_, bounds, shares, classes, power, tilts), n_classes = replicas, out.shape[1]
     for j in range(len(out)):
         for m in range(len(shares)):
             factor = shares[m] / exponentiate(scores, j, bounds[m], bounds[m + 1])
@@ -135,9 +136,9 @@ def normalise(
                     rests[int(classes[k])] += scores[j, k] * impurities[k]
         whole = rest = 0.0
         for c in range(n_classes):
-            gain = 1.0
+            gain = tilts[c]
             if power != 1 and out[j, c] > 0:
-                gain = math.exp(np.float32(power - 1) * math.log(np.float32(out[j, c])))
+                gain *= math.exp(np.float32(power - 1) * math.log(np.float32(out[j, c])))
             whole, rest = whole + out[j, c] * gain, rest + rests[c] * gain
             out[j, c] = (out[j, c] - rests[c]) * gain
         for c in range(n_classes):

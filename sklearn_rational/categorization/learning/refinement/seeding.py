@@ -1,7 +1,6 @@
 """The first stage: a Dirichlet process sorts some of the rows into clusters of one class each."""
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import digamma, xlogy
 
 from sklearn_rational._progress import Progress
@@ -19,19 +18,20 @@ from sklearn_rational.categorization.learning.refinement.terms import (
 )
 from sklearn_rational.categorization.rows import MISSING, Rows
 
-SEATED_ROWS = 512
+SEATED_ROWS, ROWS_A_CLASS = 256, 8
+COUPLINGS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 SEATED_GROUPS = 16  # those that say most about the label
 N_BINS = 3  # for a number
 PURE = 1e-30  # the label's beta, so that classes do not share a cluster
 STRENGTH = 16.0  # the sum of a feature's betas; enough that the coupling decides the count
-SURPLUS = 1.25  # clusters kept, over the number that the coupling leads one to expect
 MOST_CLUSTERS = 128
 
 
 def seated_rows(labels: IntArray) -> IntArray:
     """The first rows of each class. Small classes get more than their share."""
     roots = np.sqrt(np.bincount(labels))
-    return np.flatnonzero(rank_in_class(labels) < (SEATED_ROWS * roots / roots.sum())[labels])
+    n_rows = max(SEATED_ROWS, ROWS_A_CLASS * len(roots))
+    return np.flatnonzero(rank_in_class(labels) < (n_rows * roots / roots.sum())[labels])
 
 
 def expected_clusters(coupling: float, counts: IntArray) -> float:
@@ -43,14 +43,9 @@ def expected_clusters(coupling: float, counts: IntArray) -> float:
 
 
 def coupling_for(n_clusters: int, counts: IntArray) -> float:
-    """The coupling, to two digits, at which about this many clusters are kept."""
-    wanted = min((n_clusters - 1) / SURPLUS, (len(counts) + counts.sum()) / 2)
-    bounds = np.log([1e-6, 0.9])
-    if expected_clusters(0.9, counts) >= wanted:
-        return 0.9
-    root = brentq(lambda x: expected_clusters(np.exp(x), counts) - wanted, *bounds, xtol=1e-3)
-    unit = 10 ** (np.floor(root / np.log(10)) - 1)
-    return float(f"{np.ceil(np.exp(root) / unit) * unit:.2g}")
+    """The lowest of a ladder of couplings at which no more than this many clusters are expected."""
+    most = min(n_clusters + 1, (len(counts) + counts.sum()) / 2)
+    return next((c for c in COUPLINGS if expected_clusters(c, counts) < most), COUPLINGS[-1])
 
 
 def _discrete(basis: Basis, terms: Terms, labels: IntArray) -> IntArray:
@@ -92,7 +87,7 @@ def seat(
 
     by_size = np.argsort(-sizes, kind="stable")
     in_turn = by_size[np.argsort(rank_in_class(classes[by_size]), kind="stable")]
-    n_kept = min(SURPLUS * expected_clusters(coupling, counts), max(MOST_CLUSTERS, 2 * len(counts)))
+    n_kept = min(expected_clusters(coupling, counts), max(MOST_CLUSTERS, 2 * len(counts)))
     kept = in_turn[: max(int(n_kept), len(counts))]
     places = np.full(len(clusters), -1)
     places[kept] = np.arange(len(kept))

@@ -42,7 +42,7 @@ from sklearn_rational.categorization.learning.refinement.terms import (
 BETAS = (0.1, 1.0)  # tried under "auto"; the first is for tables too small to tell
 PENALTY = 0.016  # the precision of the parameters at beta = 1, over the root of the number of rows
 RELEVANCE_PENALTY = 1.0  # over that precision, for each value of a group
-NUMBER_VALUES = 4  # what a number counts as there
+NUMBER_VALUES, MOST_COUNTED = 4, 8  # what a number counts as there, and any group at most
 CODE_SCALE, RISE_SCALE, LINE_SCALE, FLAG_SCALE = 0.7, 2.0, 0.5, 1.0  # the priors' relative widths
 FROM_CLUSTERS, JITTER = 0.3, 0.15  # the two parts of the first weights
 FIRST_ATTENTION = 0.5
@@ -177,7 +177,7 @@ class Training:
         masks[:, np.flatnonzero(n_alike < FEWEST_FOR_DROPOUT)] = 0
 
         kinds, n_values = self.geometry.kinds, np.diff(self.geometry.starts) - 2
-        n_values = np.where(kinds == NUMBER, NUMBER_VALUES, np.maximum(n_values, 1))
+        n_values = np.where(kinds == NUMBER, NUMBER_VALUES, np.clip(n_values, 1, MOST_COUNTED))
         penalty = np.minimum(PENALTY * betas / math.sqrt(self.folds.weights.sum()), 1e6)
         penalties = np.array([penalty, RELEVANCE_PENALTY * n_values * penalty], np.float32)
         (batch_size, work, stops), start = self._schedule(), 0
@@ -200,7 +200,7 @@ class Training:
         pure = np.zeros_like(classes), np.zeros(n_classes), np.empty(n_classes)
         step = 1 + SCORES_A_CHUNK // len(classes)
         for (table, _), (rows, weights) in zip(replicas, self.folds.held_out, strict=False):
-            alone = Replicas(table, np.array([0, len(classes)]), np.ones(1), classes, power)
+            alone = Replicas(table, np.array([0, len(classes)]), np.ones(1), classes, power, np.ones(n_classes))
             for start in range(0, len(rows), step):
                 chunk = rows[start : start + step]
                 scores = np.empty((len(chunk), len(classes)), np.float32)

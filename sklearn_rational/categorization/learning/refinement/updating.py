@@ -36,6 +36,8 @@ from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 RATE = 0.5
 LEAST_GATE, LARGEST_GATE = 0.2, 1.0  # an ignored feature can come back
 HEAVIEST_STEP = 4.0  # in typical rows
+RECENT_ROWS = 100  # that say what a typical row weighs
+NOTABLE_SHARE, NOTABLE_ROWS = 0.02, 10  # the growth of one class that calls for tuning
 FOUNDER_PULL = 2.0  # how far a new class's cluster starts towards its first row, for each cell
 
 
@@ -51,7 +53,7 @@ def _take_steps(
     scores: FloatArray,
 ) -> None:
     """One step of AdaGrad (Duchi, Hazan and Singer 2011) for each row."""
-    (table, bounds, shares, classes, _), (starts, ids, sizes) = replicas, terms
+    (table, bounds, shares, classes, _, _), (starts, ids, sizes) = replicas, terms
     for i in order:
         score_row(table, terms, i, scores, 0)
         square = 0.0
@@ -92,14 +94,14 @@ def _with_new_values(model: RefinedClusters, encoder: Encoder) -> RefinedCluster
 
 def _with_room(model: RefinedClusters, n_new: int) -> tuple[Replicas, IntArray]:
     """A copy of the replicas in which each has ``n_new`` free columns, and the columns' clusters."""
-    table, bounds, shares, classes, power = model.replicas
+    table, bounds, _, classes, *_ = model.replicas
     free = np.add.reduceat(classes == NOBODYS, bounds[:-1], dtype=int)
     added = [padded(max(n_new - n, 0)) for n in free]
     places = np.repeat(bounds[1:], added)
     table, classes = np.insert(table, places, 0, axis=1), np.insert(classes, places, NOBODYS)
     table[0, classes == NOBODYS] = NEVER
     bounds = bounds + np.append(0, np.cumsum(added))
-    return Replicas(table, bounds, shares, classes, power), np.insert(model.clusters, places, 0)
+    return model.replicas._replace(table=table, bounds=bounds, classes=classes), np.insert(model.clusters, places, 0)
 
 
 def _with_new_classes(model: RefinedClusters, batch: Batch) -> RefinedClusters:
@@ -139,25 +141,20 @@ def _with_new_classes(model: RefinedClusters, batch: Batch) -> RefinedClusters:
 
 
 def _lesson(model: RefinedClusters, batch: Batch, replayed: Batch | None) -> Batch:
-    """The new rows and some old ones, weighted as the classes are in the whole stream.
+    """The new rows and some old ones, with the sizes of their steps for weights.
 
-    That keeps a stream that is sorted by class from favouring the latest.
+    No class gets much more than its share of the whole stream, so that a stream that is sorted by
+    class does not favour the latest.
     """
     both = batch if replayed is None else replayed.followed_by(batch)
     labels = both.rows.codes[:, LABEL]
     weights = both.weights * (labels != MISSING)
-    if replayed is not None:
-        weights[: len(replayed)] *= batch.weights.sum() / replayed.weights.sum()
+    if replayed is not None and (replayed_weight := replayed.weights.sum()):
+        weights[: len(replayed)] *= batch.weights.sum() / replayed_weight
+    chance = HEAVIEST_STEP * model.row_weight  # so small an excess says nothing
     here = np.bincount(labels + 1, weights, model.n_classes + 1)[1:]
     expected = model.class_weights * (here.sum() / model.class_weights.sum())
-    # A few rows of a class, above what is expected, are chance.
-    weights *= (
-        ((expected + HEAVIEST_STEP * model.row_weight) / (here + HEAVIEST_STEP * model.row_weight))[
-            labels
-        ]
-        if len(batch) > 1
-        else 1
-    )
+    weights *= ((expected + chance) / (here + chance) / model.replicas.tilts)[labels]
     return replace(both, weights=np.minimum(weights / model.row_weight, HEAVIEST_STEP))
 
 
@@ -170,8 +167,9 @@ def updated(
     rng: np.random.Generator,
 ) -> tuple[RefinedClusters, IntArray]:
     """The model after more rows, and the cluster of each. ``sample`` holds rows to replay."""
-    if model.n_classes != encoder.label.n_values:
-        model = replace(model, n_classes=encoder.label.n_values)
+    if n_new := encoder.label.n_values - model.n_classes:
+        tilts = np.append(model.replicas.tilts, np.ones(n_new))
+        model = replace(model, replicas=model.replicas._replace(tilts=tilts))
     model = _with_new_classes(_with_new_values(model, encoder), batch)
     tallies = model.tallies * decay
     seats, likelihoods = model.assign(batch, tallies)
@@ -179,6 +177,8 @@ def updated(
         model,
         replicas=model.replicas._replace(table=model.replicas.table.copy()),
         tallies=tallies,
+        row_weight=(RECENT_ROWS * model.row_weight + batch.weights.sum())
+        / (RECENT_ROWS + np.count_nonzero(batch.weights)),
         squares=np.float32(DAMPING) + (model.squares - np.float32(DAMPING)) * np.float32(decay),
         log_likelihood=model.log_likelihood + float(batch.weights @ np.log(likelihoods)),
     )
@@ -192,3 +192,11 @@ def updated(
         steps = terms, labels, weights, np.flatnonzero(weights), scores
         _take_steps(model.replicas, model.gates, model.squares, *steps)
     return model, seats
+
+
+def has_shifted(model: RefinedClusters, batch: Batch, then: FloatArray, growth: float) -> bool:
+    """Whether, with ``batch``, a class has outgrown its weight ``then`` by more than chance."""
+    now = np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, model.n_classes + 1)[1:]
+    now[: model.n_classes] += model.class_weights
+    now[: len(then)] -= growth * then
+    return bool(now.max() > NOTABLE_SHARE * then.sum() + NOTABLE_ROWS * model.row_weight)
