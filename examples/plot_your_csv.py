@@ -39,7 +39,8 @@ def made_up_file(n=1500):
 # ``sep=None`` lets pandas find the separator. Numbers in a local format, such as ``12,5``, are text
 # to it unless you add ``decimal=","``; the model then names their column in a warning.
 file, label = sys.argv[1:] or (made_up_file(), "outcome")
-X = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig").rename(columns=str.strip)
+X = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig", skipinitialspace=True)
+X = X.rename(columns=str.strip)
 if label not in X:
     sys.exit(f"No column is named {label!r}. The first line of the file has {list(X)}.")
 X = X.dropna(subset=label)

@@ -285,7 +285,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         X = np.full((n_samples, self.n_features_in_), np.nan, float if numbers else object, "F")
         for f, drawn in predictive.sample(n_samples, rng):
             if f.kind == ONE_HOT:
-                X[:, f.columns] = block_cells(f, drawn[:, None] == np.arange(f.n_values))
+                X[:, f.columns] = block_cells(f, drawn[:, None] == np.arange(len(f.columns)))
             else:
                 cells = drawn if f.kind == NUMERIC else f.values[drawn]
                 X[:, f.column] = list(cells) if f.clock else cells  # or times become integers

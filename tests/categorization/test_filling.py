@@ -101,8 +101,7 @@ def test_measurements_are_filled_in_their_own_type(library):
 )
 def test_a_marker_is_filled_like_a_gap(container):
     complete = np.array([[1, 5, 30], [2, 6, 0]] * 30)
-    imputer = RationalImputer(random_state=0)
-    imputer.missing_values = -999
+    imputer = RationalImputer(missing_values=-999, random_state=0)
     X = container(np.where(np.eye(60, 3), -999, complete))
     found = imputer.fit_transform(X)
     assert type(found) is type(X)

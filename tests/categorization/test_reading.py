@@ -223,14 +223,18 @@ def test_indicators_that_are_scaled_or_lack_their_first(drop, output):
     assert log_loss(y[1500:], found) < 1.03 * log_loss(y[1500:], raw)
 
 
-def test_dummies_with_rows_of_gaps_get_one_category(frame):
-    X, _ = coded(N)
-    hot = OneHotEncoder(sparse_output=False).fit_transform(X)
-    hot[::7, :3] = np.nan
+@pytest.mark.parametrize(("drop", "width"), [(None, 3), ("first", 2)])
+def test_dummies_with_rows_of_gaps_get_one_category(drop, width, frame):
+    complete = OneHotEncoder(drop=drop, sparse_output=False).fit_transform(coded(N)[0])
+    hot = complete.copy()
+    hot[::7, :width] = np.nan
     imputer = RationalImputer(random_state=0)
-    found = np.asarray(imputer.fit_transform(frame(**{f"c{j}": hot[:, j] for j in range(18)})))
-    assert imputer.one_hot_ == [3] * 6
-    assert_array_equal(found[:, :3].sum(axis=1), 1)
+    found = imputer.fit_transform(frame(**{f"c{j}": cells for j, cells in enumerate(hot.T)}))
+    found = np.column_stack([found[f"c{j}"] for j in range(6 * width)])
+    assert imputer.one_hot_ == [width] * 6
+    assert set(found[:, :width].sum(axis=1)) == ({0, 1} if drop else {1})
+    assert_array_equal(found[hot == hot], complete[hot == hot])
+    assert (found == complete).all(axis=1)[::7].mean() > 0.6
 
 
 def test_swapped_columns_are_refused(frame):

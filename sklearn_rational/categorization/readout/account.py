@@ -56,13 +56,8 @@ class Overview(NamedTuple):
     features: list[tuple[str, np.ndarray, FloatArray]]  # name, typical values, contrasts in nats
 
 
-def value_names(encoder: Encoder, feature: Feature) -> np.ndarray:
-    """What to call each code."""
-    return encoder.value_names(feature)
-
-
 def _discrete_trait(profiles: Clusters, feature: Feature) -> Trait:
-    counts, values = profiles.counts(feature)[:-1], value_names(profiles.encoder, feature)
+    counts, values = profiles.counts(feature)[:-1], profiles.encoder.value_names(feature)
     observed = counts.sum(axis=1)
     shares = counts / np.maximum(observed, 1)[:, None]
     overall = counts.sum(axis=0) / max(observed.sum(), 1)

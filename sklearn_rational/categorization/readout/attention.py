@@ -19,7 +19,6 @@ from sklearn_rational.categorization.readout.account import (
     Overview,
     by_label,
     listing,
-    value_names,
     with_columns,
 )
 from sklearn_rational.categorization.tables.batch import Batch
@@ -100,7 +99,7 @@ class Portraits:
         ranked = np.argsort(-rel_entr(own, self.overall[self._terms(g)]), kind="stable")
         ranked = ranked[: max(1, np.count_nonzero(own > self.overall[self._terms(g)]))]
         named = ranked[: min(MOST_NAMED, 1 + own[ranked].cumsum().searchsorted(MOST_MEMBERS))]
-        names = [shown(name) for name in value_names(self.encoder, feature)]
+        names = [shown(name) for name in self.encoder.value_names(feature)]
         if feature.kind == NUMERIC:
             names[A_NUMBER] = "a number"
         words = " or ".join(names[int(codes[t])] if t else "missing" for t in named)
@@ -146,9 +145,7 @@ class Portraits:
                     means = values @ shares / shares.sum(axis=0)
                 yield i, self.encoder.shown_numbers(feature, means)
             elif kind == CODE and feature.kind != NUMERIC:
-                modes = value_names(self.encoder, feature)[
-                    values[shares.argmax(axis=0)].astype(int)
-                ]
+                modes = self.encoder.value_names(feature)[values[shares.argmax(axis=0)].astype(int)]
                 seen = shares.any(axis=0)
                 yield i, modes if seen.all() else np.where(seen, modes, None)  # type: ignore[call-overload]
 

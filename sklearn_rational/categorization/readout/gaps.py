@@ -26,7 +26,10 @@ def find_gap(feature: Feature, rows: Rows, blanks: list[IntArray]) -> Gap:
     if feature.kind != ONE_HOT:
         return Gap(feature, blanks[feature.column])
     missing = np.flatnonzero(rows.codes[:, feature.slot] == MISSING)
-    block = blanks[feature.column : feature.column + feature.n_values]
+    block = [blanks[column] for column in feature.columns]
+    if feature.reference:  # its zeros are a value, so only NaN makes a gap
+        missing = missing[np.isin(missing, np.concatenate(block))]
+        block.append(missing)
     if not any(map(len, block)):
         return Gap(feature, missing)
     blank = np.column_stack([np.isin(missing, column) for column in block])

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Integral, Real
@@ -76,8 +77,10 @@ def is_code(value: Any) -> bool:
 
 
 def folded(value: Any) -> Any:
-    """A word without its case and the spaces around it."""
-    return value.strip().casefold() if isinstance(value, str) else value
+    """A word without its case, the spaces around it and its choice of Unicode form."""
+    return (
+        unicodedata.normalize("NFKC", value).strip().casefold() if isinstance(value, str) else value
+    )
 
 
 def clock_of(value: Any) -> str:

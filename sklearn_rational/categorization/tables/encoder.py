@@ -320,9 +320,6 @@ class Encoder:
         n_values = np.append(label.n_values, self.n_values[1:])
         return self.changed(label=label, discrete=[label, *self.discrete[1:]], n_values=n_values)
 
-    def joined(self, earlier: Rows, later: Rows) -> Rows:
-        return earlier.followed_by(later)
-
     def changed(self, **fields: Any) -> "Encoder":
         """Like ``replace``, for fields that the cached lookups do not use."""
         encoder = object.__new__(Encoder)

@@ -78,6 +78,7 @@ def _read_text(text: Text, parse: bool) -> tuple[FloatArray | Text, str]:
             return text, clock
         if any(map(is_code, others)):
             return text._replace(categorical=True), clock
+        values = [None if isinstance(v, str) and not v.strip() else v for v in values]  # blanks
         text, clock = text.mapped(values), next(filter(None, map(clock_of, others)), "")
     if text.categorical or not all(map(is_number, text.values)):
         return text, clock
