@@ -1,7 +1,8 @@
 """The scikit-learn estimator."""
 
 import warnings
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -12,39 +13,24 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from sklearn_rational._running import draw_seed, require_memory
-from sklearn_rational._storage import StorableEstimator, record
+from sklearn_rational._storage import StorableEstimator
 from sklearn_rational._typing import BoolArray, FloatArray, Seed
-from sklearn_rational.factorial import prior, runs, smoothing
-from sklearn_rational.factorial.chains import Parameters
-from sklearn_rational.factorial.emissions.ica import ICA
+from sklearn_rational.factorial import posterior, prediction, prior
+from sklearn_rational.factorial.attributes import fitted_attributes
+from sklearn_rational.factorial.emissions.channels import KINDS, Channels, measure_channels
+from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.emissions.sources import SourceModel
-from sklearn_rational.factorial.filtering import FilterState, is_state_of, run_filter
-from sklearn_rational.factorial.inference.propagation import filter_sources, is_odds, smooth_sources
-from sklearn_rational.factorial.inference.sampling import (
-    draw_posterior,
-    named_traces,
-    warn_if_runs_disagree,
-)
-from sklearn_rational.factorial.noise import GAUSSIAN, Noise
+from sklearn_rational.factorial.migration import from_format_1
+from sklearn_rational.factorial.prediction import FilterState
+from sklearn_rational.factorial.search.fitting import count_probabilities, fit_additive
 from sklearn_rational.factorial.search.ica import fit_sources
-from sklearn_rational.factorial.series import (
-    SPIKE_RATE,
-    Series,
-    Units,
-    choose_priors,
-    measure_units,
-)
-from sklearn_rational.factorial.simulation import simulate_old, simulate_sources
-from sklearn_rational.factorial.tasks import AUTO_RUNS, Tasks
+from sklearn_rational.factorial.series import Priors, Readings
+from sklearn_rational.factorial.simulation import simulate, simulate_sources
+from sklearn_rational.factorial.tasks import Tasks
 from sklearn_rational.factorial.validation import check_choice, check_positive, check_series
-from sklearn_rational.factorial.whitened import double_parameters, double_series, plain_parameters
-
-record("factorial_parameters")(Parameters)
-record("factorial_noise")(Noise)
-record("factorial_units")(Units)
 
 SWEEPS = {"search": 4, "prior": 500}
-BYTES_PER_CELL = 100  # of one run, for each step and each channel or chain
+BYTES_PER_CELL = 200  # of one run, for each step and each channel or chain
 
 
 class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StorableEstimator):
@@ -54,14 +40,18 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     evenly spaced steps of a series and columns its channels; NaN is a missing cell. Each source
     is a binary Markov chain, and ``transform`` returns one column a chain.
 
-    By default a step's output depends on **later** steps too. For features that feed a forecast,
-    set ``causal=True``.
+    The chains add to a background that may drift. ``transform`` uses no later step unless
+    ``causal=False``; the methods that explain a recording use all of it.
 
     Parameters
     ----------
-    likelihood : {"gaussian", "ica"}, default="gaussian"
+    likelihood : {"auto", "gaussian", "poisson", "bernoulli", "ica"}, default="auto"
         With "gaussian", a chain that is on adds a fixed amount to each channel, as an appliance
-        does. With "ica", it gates a source whose amplitude changes every step, as a speaker does.
+        does. With "poisson" and "bernoulli" it adds to the rate of events, which a channel counts
+        or flags. "auto" chooses among these three for each channel. With "ica", a chain gates a
+        source whose amplitude changes every step, as a speaker does.
+    n_chains : int, default=None
+        The number of chains, if it is known.
     alpha : float or "auto", default="auto"
         A priori there are Poisson(alpha * (1 + 1/2 + ... + 1/n_steps)) chains. "auto" learns it.
     gamma, delta : float or "auto", default="auto"
@@ -69,26 +59,28 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     positive : bool, default=False
         Keep the weights and the baseline non-negative, as for power and counts.
     noise : {"robust", "gaussian"}, default="robust"
-        "robust" allows for spikes and, under the additive likelihood, for heavy tails, noise that
-        grows with the load, and sources that drift. "gaussian" is the published noise model.
+        "robust" allows for what measured series have: spikes, codes such as -999 and, under the
+        additive likelihoods, a moving background, shared and uneven noise, runs of varying size,
+        and blurred or held readings. "gaussian" is the published white noise.
     source_shape : float or "auto", default="auto"
         The tails of the sources under ``likelihood="ica"``: 1 is the paper's Laplace distribution
-        and smaller is heavier. "auto" chooses among 1, 0.5 and 0.25; it is 1 under
-        ``init="prior"``.
+        and smaller is heavier. "auto" takes the smallest of 0.125, 0.25, 0.5 and 1 that the next
+        does not clearly beat; it is 1 under ``init="prior"``.
     init : {"search", "prior"}, default="search"
-        "search" finds the most probable chains, reports them, and starts the sampler there.
-        "prior" is the paper's procedure: the sampler alone, from a draw of the prior. The fitted
-        chains are then the best of its runs' last draws.
+        "search" finds the most probable model, reports it, and starts the sampler there. "prior"
+        is the paper's procedure: the sampler alone, from weights drawn from the prior, and without
+        a background. The fitted chains are then the best of its runs' last draws.
     n_init : int or "auto", default="auto"
         The number of independent searches, of which the best is kept, and of sampler runs. "auto"
-        is 2, but skips the second search if the first leaves nothing but white noise.
+        is 2, but the additive likelihoods then make one search.
     n_sweeps : int or "auto", default="auto"
-        Sweeps of each sampler run: for "auto", 4 after a search and 500 from the prior. Raise it
-        to study ``traces_`` or ``n_chains_proba_``.
+        Sweeps of each sampler run in ``fit``: for "auto", 4 after a search and 500 from the prior.
+        Raise it to study ``traces_``.
     output : {"binary", "proba"}, default="binary"
         Whether ``transform`` returns the most probable states or each chain's on-probability.
-    causal : bool, default=False
-        If True, a step's output uses no later step.
+    causal : bool, default=True
+        Whether ``transform`` uses only a step and the earlier ones, as features for a forecast
+        must. False is more accurate on a finished recording.
     n_jobs : int, default=None
         The number of searches or sampler runs at work at once. It does not change the result.
     random_state : int, RandomState instance or None, default=None
@@ -102,23 +94,27 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         The number of chains. They are ordered by the variance that they add to the standardised
         channels, largest first.
     components_ : ndarray of shape (n_chains_, n_channels)
-        What each chain adds to each channel, in the data's units.
+        What each chain adds to each channel, in the data's units; for counts and flags, in events
+        a step.
     baseline_ : ndarray of shape (n_channels,)
-        The level of each channel when all chains are off.
+        The usual level of each channel when all chains are off. See also :meth:`background`.
+    channel_kinds_ : ndarray of shape (n_channels,)
+        "gaussian", "poisson" or "bernoulli".
     noise_variance_ : ndarray of shape (n_channels,)
-        The noise variance when all chains are off, with any allowance for model error.
+        The variance of the noise in calm steps when all chains are off.
     load_noise_ : ndarray of shape (n_channels,)
-        The scale of further noise, as a share of what the chains add.
+        The scale of further noise, as a share of what a chain adds.
     noise_dof_ : float
-        The degrees of freedom of the Student-t noise; infinite for Gaussian noise.
+        The degrees of freedom of a Student-t with tails like the noise's; infinite if Gaussian.
     on_rate_, stay_rate_ : ndarray of shape (n_chains_,)
         The probability of being on after an off step, and after an on step.
     source_shape_ : float or None
         The sources' shape under ``likelihood="ica"``.
     traces_ : dict of ndarray of shape (n_init, n_sweeps)
         The sampler's "n_chains", "log_likelihood", "alpha", "gamma" and "delta" at each sweep.
-    n_chains_proba_ : ndarray of shape (largest number sampled + 1,)
-        The share of the sampler's draws with 0, 1, 2, ... chains, in the second half of each run.
+    n_chains_proba_ : ndarray of shape (largest plausible number + 1,)
+        The probability of 0, 1, 2, ... chains, from the evidence for the best model that the search
+        met with each number. Under ``init="prior"``, their share of the second half of each run.
     init_scores_ : ndarray of shape (number of searches or runs,)
         The score of each search or run. If they differ widely, a larger ``n_init`` may help.
     n_features_in_ : int
@@ -143,12 +139,18 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     (1000, 3)
     """
 
-    _whitening: FloatArray | None = None  # set by a fit whose channels share noise
+    _channels: Channels
+    _model: Model | SourceModel
+    n_chains_: int
+    components_: FloatArray
+    baseline_: FloatArray
+    source_shape_: float | None
 
     def __init__(
         self,
-        likelihood: str = "gaussian",
+        likelihood: str = "auto",
         *,
+        n_chains: int | None = None,
         alpha: float | str = "auto",
         gamma: float | str = "auto",
         delta: float | str = "auto",
@@ -159,12 +161,13 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         n_init: int | str = "auto",
         n_sweeps: int | str = "auto",
         output: str = "binary",
-        causal: bool = False,
+        causal: bool = True,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.likelihood = likelihood
+        self.n_chains = n_chains
         self.alpha = alpha
         self.gamma = gamma
         self.delta = delta
@@ -215,7 +218,12 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         chains : ndarray of shape (n_steps, max(n_chains_, 1))
             Zeros and ones, or on-probabilities. With no chains, one column of zeros.
         """
-        return self._columns(self._infer(self._series(X, lengths)))
+        readings, proba = self._read(X, lengths), self.output == "proba"
+        if not self.n_chains_:
+            return np.zeros((len(readings.starts), 1))
+        if self.causal:
+            return self._columns(prediction.filter_chains(readings, self._model, proba)[0])
+        return self._columns(prediction.smooth_chains(readings, self._model, proba))
 
     def fit_transform(
         self, X: ArrayLike, y: None = None, *, lengths: ArrayLike | None = None
@@ -242,43 +250,71 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         state : FilterState
             To pass with the next batch. The model itself does not change.
         """
-        series = self._series(X, None)
-        model = self._parameters
+        values, starts = self._check(X, None)
+        belief = tail = None
         if state is not None:
-            if not (is_odds if isinstance(model, SourceModel) else is_state_of)(state, model):
+            if not (
+                isinstance(state, FilterState) and np.array_equal(state.weights, self.components_)
+            ):
                 raise ValueError("state must come from an earlier call of this model's filter.")
-            series.starts[0] = False
-        if isinstance(model, SourceModel):
-            beliefs = filter_sources(series, model, state)
-            on = beliefs.on if self.output == "proba" else beliefs.on > 0.5
-            return self._columns(on), beliefs.odds
-        filtered = run_filter(series, self._parameters, state)
-        chains = filtered.probabilities if self.output == "proba" else filtered.best
-        return self._columns(chains), filtered.state
+            belief, tail, starts[0] = state.belief, state.tail, False
+        readings, proba = self._channels.read(values, starts, tail), self.output == "proba"
+        chains, _, belief = prediction.filter_chains(readings, self._model, proba, belief)
+        tail = self._channels.tail(values, starts, tail)
+        return self._columns(chains), FilterState(belief, tail, self.components_)
 
     def sources(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
-        """Return the separated sources, of shape (n_steps, max(n_chains_, 1)).
+        """Return the separated sources given all steps, of shape (n_steps, max(n_chains_, 1)).
 
         Under ``likelihood="ica"`` they are the posterior mean amplitudes, near zero where a chain
-        is off. Otherwise they are the output of :meth:`transform`, whose parameters these are.
+        is off. Otherwise they are the output of :meth:`transform` with ``causal=False``. The
+        parameters are those of :meth:`transform`.
         """
-        series, parameters = self._series(X, lengths), self._parameters
-        if isinstance(parameters, SourceModel):
-            return self._columns(smooth_sources(series, parameters).sources)
-        return self._columns(self._infer(series))
+        readings, proba = self._read(X, lengths), self.output == "proba"
+        return self._columns(prediction.smooth_sources(readings, self._model, proba))
 
     def contributions(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
         """Return what each chain adds to the signal, of shape (n_steps, n_chains_, n_channels).
 
-        Their sum over the chains, plus ``baseline_``, is the reconstruction of ``X``. The
-        parameters are those of :meth:`transform`.
+        Their sum over the chains, plus :meth:`background`, is ``X`` without its noise, or the rate
+        of its events. They use all steps. The parameters are those of :meth:`transform`.
         """
         sources = self.sources(X, lengths=lengths)[:, : self.n_chains_]
         require_memory(8 * len(sources) * self.components_.size, "The array of contributions")
         return sources[:, :, None] * self.components_
 
+    def background(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
+        """Return what is left for no chain, without the noise, given all steps.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_steps, n_channels)
+            The series.
+        lengths : array-like of shape (n_series,), default=None
+            The lengths of several series stacked in ``X``.
+
+        Returns
+        -------
+        background : ndarray of shape (n_steps, n_channels)
+            ``baseline_`` plus any drift, season or load too rare to be a chain.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn_rational import InfiniteFactorialHMM
+        >>> from sklearn_rational.datasets import make_on_off_sources
+        >>> X, _ = make_on_off_sources(1000, weights=[[5]], baseline=0, noise=0.2, random_state=0)
+        >>> season = np.sin(np.arange(1000) / 50)[:, None]
+        >>> model = InfiniteFactorialHMM(random_state=0).fit(X + season)
+        >>> bool(np.std(model.background(X + season) - season) < 0.1)
+        True
+        """
+        readings = self._read(X, lengths)
+        level = prediction.smooth_background(readings, self._model)
+        return self._channels.centre + self._channels.restore(level.T)
+
     def inverse_transform(self, X: ArrayLike) -> FloatArray:
-        """Rebuild the signal without its noise.
+        """Rebuild the signal from the chains and ``baseline_``, without noise or drift.
 
         Parameters
         ----------
@@ -288,6 +324,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         Returns
         -------
         signal : ndarray of shape (n_steps, n_channels)
+            For a Bernoulli channel, the probability of a one.
         """
         check_is_fitted(self)
         chains = check_array(X, dtype=np.float64)
@@ -295,29 +332,23 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
             raise ValueError(
                 f"X must have shape (n_steps, {self._n_features_out}), got {chains.shape}."
             )
-        return self.baseline_ + chains[:, : self.n_chains_] @ self.components_
+        return self._channels.expected(
+            self.baseline_ + chains[:, : self.n_chains_] @ self.components_
+        )
 
     def score(self, X: ArrayLike, y: None = None, *, lengths: ArrayLike | None = None) -> float:
         """Return the mean log likelihood a step, in the data's units, the chains summed out.
 
-        Missing cells, and channels that were constant or copies in ``fit``, are left out. The
-        parameters are those of :meth:`fit`.
+        Missing cells, held readings, and channels that were constant or copies in ``fit`` are left
+        out. The parameters are those of :meth:`fit`.
         """
-        series, units = self._series(X, lengths, y), self._units
-        n_seen = np.count_nonzero(~np.isnan(series.values), axis=1)
-        log_scales = np.log(units.scale[units.used])
-        if self._whitening is not None:
-            mapped = log_scales - np.linalg.slogdet(self._whitening)[1] / len(log_scales)
-            log_scales = np.append(mapped, log_scales)
-        if isinstance(self._parameters, SourceModel):
-            evidence = filter_sources(series, self._parameters).evidence
-            total = evidence[~np.isnan(series.values).all(axis=0)].sum()
-        else:
-            total = run_filter(series, self._parameters).log_likelihood
-        return float(total - n_seen @ log_scales) / len(series.starts)
+        readings, channels = self._read(X, lengths, y), self._channels
+        n_seen = np.count_nonzero(~np.isnan(readings.values), axis=1)
+        total = prediction.filter_chains(readings, self._model, proba=False)[1]
+        return float(total - n_seen @ np.log(channels.scale[channels.order])) / len(readings.starts)
 
     def sample(self, n_steps: int = 1, random_state: Seed = None) -> tuple[FloatArray, FloatArray]:
-        """Draw a series from the fitted model, without spikes.
+        """Draw a series from the fitted model, with its background but without spikes.
 
         Parameters
         ----------
@@ -333,13 +364,13 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         """
         check_is_fitted(self)
         n_steps = check_positive("n_steps", n_steps, whole=True)
-        require_memory(40 * n_steps * (self.n_features_in_ + self.n_chains_), f"{n_steps=}")
-        seed = draw_seed(self.random_state if random_state is None else random_state)
-        draw = simulate_sources if isinstance(self._parameters, SourceModel) else simulate_old
-        values, states = draw(self._parameters, n_steps, np.random.default_rng(seed))
-        if self._whitening is not None:
-            values = np.linalg.solve(self._whitening, values[: len(self._whitening)])
-        return self._units.centre + self._units.restore(values.T), self._columns(states)
+        require_memory(80 * n_steps * (self.n_features_in_ + self.n_chains_), f"{n_steps=}")
+        rng, channels = np.random.default_rng(self._seed(random_state)), self._channels
+        if isinstance(self._model, SourceModel):
+            values, states = simulate_sources(self._model, n_steps, rng)
+        else:
+            values, states = simulate(self._model, channels.is_binary, n_steps, rng)
+        return channels.centre + channels.restore(values.T), self._columns(states)
 
     def sample_posterior(
         self,
@@ -352,7 +383,8 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         """Draw chains, weights and rates from their posterior given a series.
 
         The exact slice sampler makes ``n_init`` runs from the fitted model, which does not change.
-        Each is warmed up for half as many sweeps as it has draws.
+        Each is warmed up for half as many sweeps as it has draws. It draws the background and the
+        noise level too, but keeps each step's share of the noise as the best path has it.
 
         Parameters
         ----------
@@ -383,105 +415,85 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         >>> draws["weights"][:, :, :2].std(axis=(0, 1)).shape  # the standard errors
         (2, 10)
         """
-        series, units, model = self._series(X, lengths), self._units, self._parameters
-        n_draws = check_positive("n_draws", n_draws, whole=True)
-        seed = draw_seed(self.random_state if random_state is None else random_state)
-        n_init = check_positive("n_init", self.n_init, auto=True, whole=True)
-        tasks = Tasks(seed, n_init, self.n_jobs, self.verbose)
-        priors = choose_priors(series, units, self._given(), self.positive, self.source_shape_)
-        if isinstance(model, SourceModel):
-            start = ICA.decoded(series, model)
-        else:
-            start = smoothing.decode(series, model)
-        return draw_posterior(start, priors, units, None, n_draws, tasks)
+        readings, n_draws = self._read(X, lengths), check_positive("n_draws", n_draws, whole=True)
+        priors, tasks = self._priors(readings, self.source_shape_), self._tasks(random_state)
+        return posterior.draw_posterior(
+            readings, self._model, self._channels, priors, self._n_wanted(), n_draws, tasks
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
+    @property
+    def _n_features_out(self) -> int:
+        return max(self.n_chains_, 1)
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        return from_format_1(state)
+
     def _fit(self, X: FloatArray, starts: BoolArray) -> None:
-        check_choice("likelihood", self.likelihood, "gaussian", "ica")
+        check_choice("likelihood", self.likelihood, "auto", *KINDS, "ica")
         check_choice("noise", self.noise, "robust", "gaussian")
         check_choice("init", self.init, *SWEEPS)
         check_choice("positive", self.positive, False, True)
         self._check_output()
+        is_ica, from_prior = self.likelihood == "ica", self.init == "prior"
         shape = check_positive("source_shape", self.source_shape, auto=True)
-        n_init = check_positive("n_init", self.n_init, auto=True, whole=True)
         n_sweeps = check_positive("n_sweeps", self.n_sweeps, auto=True, whole=True)
-        n_sweeps = n_sweeps or SWEEPS[self.init]
-        given = self._given()
-        self._require_memory(X.shape, given, n_init or AUTO_RUNS, n_sweeps)
+        n_sweeps, n_chains, tasks = n_sweeps or SWEEPS[self.init], self._n_wanted(), self._tasks()
+        self._require_memory(X.shape, tasks.n_runs, n_sweeps)
 
-        self._seed, self._units = draw_seed(self.random_state), measure_units(X)
-        self._spike_rate = SPIKE_RATE if self.noise == "robust" else 0.0
+        names = getattr(self, "feature_names_in_", range(X.shape[1]))
+        self._channels = measure_channels(X, starts, self.likelihood, self.noise == "robust", names)
         if self.positive:
-            _check_not_negative(self._units)
-        series = self._units.standardise(X, starts, self._spike_rate)
-        shape = shape or (1.0 if self.init == "prior" else None)
-        priors = choose_priors(series, self._units, given, self.positive, shape)
-        tasks = Tasks(self._seed, n_init, self.n_jobs, self.verbose)
-        from_prior = self.init == "prior"
-        if self.likelihood == "ica":
-            found, traces = fit_sources(
-                series, priors, self._spike_rate, None, from_prior, n_sweeps, tasks
+            _check_not_negative(self._channels, names)
+        readings = self._channels.read(X, starts)
+        priors = self._priors(readings, shape or (1.0 if from_prior else None))
+        if from_prior and len(readings.values):
+            found, self.traces_ = posterior.fit_from_prior(
+                readings, priors, is_ica, n_chains, n_sweeps, tasks
             )
-            best, scores = max(found, key=lambda one: one.score), [one.score for one in found]
-            self._publish_sources(best.model)
+            counts = self.traces_["n_chains"][:, n_sweeps // 2 :].ravel()
+            best, self.n_chains_proba_ = (
+                max(found, key=lambda one: one.score),
+                np.bincount(counts) / len(counts),
+            )
         else:
-            best, scores, traces = runs.fit(series, priors, from_prior, n_sweeps, tasks)
-            self._publish(best.parameters, best.whitening)
+            found = (fit_sources if is_ica else fit_additive)(readings, priors, n_chains, tasks)
+            best, self.n_chains_proba_ = (
+                max(found, key=lambda one: one.score),
+                count_probabilities(found),
+            )
+            self.traces_ = posterior.trace_sampler(
+                readings, best.model, priors, n_chains, n_sweeps, tasks
+            )
         if not best.finished:
             warnings.warn(
-                f"The search was still improving when it reached its cap of {runs.MAX_ROUNDS} "
-                "rounds, so chains may be missing or mixed. Remove any trend from the series.",
+                "The search was still improving when it reached its cap on rounds, so chains may "
+                "be missing or mixed. Raise n_init, or give n_chains.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        self.init_scores_, self.traces_ = np.array(scores), named_traces(traces)
-        if from_prior:
-            warn_if_runs_disagree(
-                self.traces_, n_sweeps // 2, 'Raise n_sweeps, or use init="search".'
-            )
-        kept = self.traces_["n_chains"][:, n_sweeps // 2 :].ravel()
-        self.n_chains_proba_ = np.bincount(kept) / len(kept)
+        self._model, self.init_scores_ = best.model, np.array([one.score for one in found])
+        vars(self).update(fitted_attributes(self._model, self._channels))
+        if self.positive:  # rounding can leave a value on its bound just below zero
+            self.baseline_, self.components_ = self.baseline_.clip(0), self.components_.clip(0)
 
-    def _publish_sources(self, model: SourceModel) -> None:
-        noise = Noise(model.noise_variance, np.zeros_like(model.noise_variance), GAUSSIAN)
-        self._publish(Parameters(*model[:2], noise, *model[3:6]), None)
-        self._parameters = model
-
-    def _publish(self, parameters: Parameters, whitening: FloatArray | None) -> None:
-        self._parameters, self._whitening = parameters, whitening
-        if whitening is not None:
-            self._parameters = double_parameters(parameters, whitening)
-            parameters = plain_parameters(parameters, whitening)
-        units, noise = self._units, parameters.noise
-        inflation = noise.dof / (noise.dof - 2)  # a Student-t's variance over its squared scale
-        self.n_chains_ = len(parameters.weights)
-        self._n_features_out = max(self.n_chains_, 1)
-        self.components_ = units.restore(parameters.weights)
-        self.baseline_ = units.centre + units.restore(parameters.baseline)
-        if self.positive:  # rounding can leave a baseline on its bound just below zero
-            self.baseline_ = np.maximum(self.baseline_, 0)
-        self.noise_variance_ = units.restore(inflation * noise.variance, power=2)
-        self.load_noise_ = units.restore(np.sqrt(noise.load_noise), power=0)
-        self.noise_dof_ = np.inf if noise.squarings == GAUSSIAN else noise.dof
-        self.on_rate_, self.stay_rate_ = parameters.on_rate.copy(), parameters.stay_rate.copy()
-        self.source_shape_ = parameters.source_shape
-
-    def _require_memory(
-        self, shape: tuple[int, ...], given: prior.FixedHyperparameters, n_init: int, n_sweeps: int
-    ) -> None:
+    def _require_memory(self, shape: tuple[int, ...], n_init: int, n_sweeps: int) -> None:
         n_steps, n_channels = shape
         at_once = min(n_init, effective_n_jobs(self.n_jobs))
         require_memory(at_once * BYTES_PER_CELL * n_steps * (n_channels + 2), f"X of shape {shape}")
         require_memory(
             n_init * (1000 + 10 * n_steps + 80 * n_sweeps), f"{n_init=} with {n_sweeps=}"
         )
-        n_chains = (given.alpha or 0) * prior.harmonic(n_steps)
-        per_chain = 20 * n_steps + 40 * n_chains * n_channels
-        require_memory(at_once * n_chains * per_chain, f"alpha={self.alpha}")
+        counts = {
+            f"alpha={self.alpha}": (self._given().alpha or 0) * prior.harmonic(n_steps),
+            f"n_chains={self.n_chains}": self._n_wanted() or 0,
+        }
+        for cause, count in counts.items():
+            require_memory(at_once * count * (20 * n_steps + 40 * count * n_channels), cause)
 
     def _given(self) -> prior.FixedHyperparameters:
         names = prior.FixedHyperparameters._fields
@@ -489,32 +501,39 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
             *(check_positive(name, getattr(self, name), auto=True) for name in names)
         )
 
+    def _n_wanted(self) -> int | None:
+        return (
+            None if self.n_chains is None else check_positive("n_chains", self.n_chains, whole=True)
+        )
+
+    def _priors(self, readings: Readings, source_shape: float | None) -> Priors:
+        robust = self.noise == "robust"
+        return self._channels.priors(readings, self._given(), self.positive, robust, source_shape)
+
+    def _seed(self, random_state: Seed) -> int:
+        return draw_seed(self.random_state if random_state is None else random_state)
+
+    def _tasks(self, random_state: Seed = None) -> Tasks:
+        n_init = check_positive("n_init", self.n_init, auto=True, whole=True)
+        return Tasks(self._seed(random_state), n_init, self.n_jobs, self.verbose)
+
     def _check_output(self) -> None:
         check_choice("output", self.output, "binary", "proba")
         check_choice("causal", self.causal, False, True)
 
-    def _series(self, X: ArrayLike, lengths: ArrayLike | None, y: None = None) -> Series:
+    def _check(
+        self, X: ArrayLike, lengths: ArrayLike | None, y: None = None
+    ) -> tuple[FloatArray, BoolArray]:
         check_is_fitted(self)
         self._check_output()
         values, starts = check_series(self, X, lengths, reset=False, y=y)
         n_cells = len(values) * (self.n_features_in_ + self.n_chains_)
         require_memory(40 * n_cells, f"X of shape {values.shape}")
-        series = self._units.standardise(values, starts, self._spike_rate)
-        return series if self._whitening is None else double_series(series, self._whitening)
+        return values, starts
 
-    def _infer(self, series: Series) -> np.ndarray:
-        parameters, proba = self._parameters, self.output == "proba"
-        if not self.n_chains_:
-            return np.empty((0, len(series.starts)))
-        if isinstance(parameters, SourceModel):
-            on = (filter_sources if self.causal else smooth_sources)(series, parameters).on
-            return on if proba else on > 0.5
-        if self.causal:
-            filtered = run_filter(series, parameters)
-            return filtered.probabilities if proba else filtered.best
-        if proba:
-            return smoothing.additive_probabilities(series, parameters)
-        return smoothing.best_states(series, parameters)
+    def _read(self, X: ArrayLike, lengths: ArrayLike | None, y: None = None) -> Readings:
+        values, starts = self._check(X, lengths, y)
+        return self._channels.read(values, starts)
 
     def _columns(self, chains: np.ndarray) -> FloatArray:
         columns = np.zeros((chains.shape[1], self._n_features_out))
@@ -522,11 +541,12 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         return columns
 
 
-def _check_not_negative(units: Units) -> None:
+def _check_not_negative(channels: Channels, names: Sequence[object]) -> None:
     """Noise may dip below zero, but a channel's usual level may not."""
-    below = np.flatnonzero(units.centre < -units.scale)
+    below = np.flatnonzero(channels.centre < -channels.scale)
     if len(below):
         raise ValueError(
-            f"positive=True needs channels that are not negative, but column {below[0]} has a "
-            f"median of {units.centre[below[0]]:.4g}. Shift it, negate it, or use positive=False."
+            f"positive=True needs channels that are not negative, but column {names[below[0]]!r} "
+            f"has a median of {channels.centre[below[0]]:.4g}. Shift it, negate it, or use "
+            "positive=False."
         )

@@ -194,3 +194,11 @@ def draw_window(
     already_on = rng.random(len(on_rate)) < stationary_share(on_rate, stay_rate)
     first = np.where(already_on, 0, rng.geometric(on_rate))
     return draw_paths(on_rate, stay_rate, first, n_steps, rng)
+
+
+def mean_rates(
+    states: BoolArray, starts: BoolArray, given: FixedHyperparameters
+) -> tuple[FloatArray, FloatArray]:
+    """The posterior mean of each active chain's on rate and stay rate."""
+    counts, (_, gamma, delta) = count_transitions(states, starts), given.typical(*states.shape)
+    return on_probability(counts), stay_probability(counts, gamma, delta)

@@ -5,21 +5,8 @@ from scipy.signal import lfilter
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
-from sklearn_rational.factorial.chains import Parameters
 from sklearn_rational.factorial.emissions.model import RAREST, Groups, Model
 from sklearn_rational.factorial.emissions.sources import SourceModel, draw_variances
-
-
-def simulate_old(
-    parameters: Parameters, n_steps: int, rng: np.random.Generator
-) -> tuple[FloatArray, BoolArray]:
-    """Values and states of a window cut from the running process."""
-    weights, baseline, noise, on_rate, stay_rate, _ = parameters
-    states = prior.draw_window(on_rate, stay_rate, n_steps, rng)
-    sources = states.astype(float)
-    load = weights.T @ sources
-    scale = np.sqrt(noise.width(load))
-    return baseline[:, None] + load + scale * rng.standard_t(noise.dof, load.shape), states
 
 
 def simulate(
@@ -27,7 +14,7 @@ def simulate(
 ) -> tuple[FloatArray, BoolArray]:
     """The values and chains of a window cut from the running additive model, without spikes."""
     groups, background, n = model.groups, model.background, model.n_gaussian
-    chains = groups.take(np.repeat(np.arange(len(groups.copies)), groups.copies))
+    chains = groups.untied()
     states = _draw_states(chains, n_steps, rng)
     regime, starts = _draw_regimes(model.regime_rates, n_steps, rng), np.arange(n_steps) == 0
     weights, lag = chains.weights[:, :n].T, background.lag[:, None]

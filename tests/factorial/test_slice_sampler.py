@@ -12,8 +12,7 @@ from sklearn_rational.factorial.emissions.additive import RATE_SHAPE, Additive, 
 from sklearn_rational.factorial.emissions.ica import ICA
 from sklearn_rational.factorial.emissions.sources import SPIKE_SCALE, SourceModel, log_spike_odds
 from sklearn_rational.factorial.inference import slice_sampler
-from sklearn_rational.factorial.inference.decoding import Readings
-from sklearn_rational.factorial.series import Priors, unwatched
+from sklearn_rational.factorial.series import Priors, Readings, unwatched
 
 N_STEPS, H_5 = 5, 137 / 60
 WEIGHT_VARIANCE = 0.5

@@ -18,9 +18,8 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.emissions.regression import WeightPosterior
 from sklearn_rational.factorial.inference import kalman
-from sklearn_rational.factorial.inference.decoding import Readings
 from sklearn_rational.factorial.inference.recursions import chain_path
-from sklearn_rational.factorial.series import Priors
+from sklearn_rational.factorial.series import Priors, Readings
 from sklearn_rational.factorial.simulation import draw_background
 
 RATE_SHAPE = 0.5  # of the gamma prior on what a chain adds to a count; under 1, most add little

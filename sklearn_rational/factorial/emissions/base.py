@@ -8,7 +8,7 @@ import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
-from sklearn_rational.factorial.series import Priors, Series
+from sklearn_rational.factorial.series import Priors, Readings
 
 
 class ChainState(ABC):
@@ -18,7 +18,7 @@ class ChainState(ABC):
     """
 
     def __init__(
-        self, series: Series, states: BoolArray, weights: FloatArray, baseline: FloatArray
+        self, series: Readings, states: BoolArray, weights: FloatArray, baseline: FloatArray
     ) -> None:
         self.series, self.states, self.weights, self.baseline = series, states, weights, baseline
 

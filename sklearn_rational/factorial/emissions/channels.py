@@ -1,17 +1,19 @@
 """How each column of X is read: its units, its kind, and which of its cells are no measurement."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.factorial.inference.decoding import Readings
-from sklearn_rational.factorial.series import LARGEST_VALUE, measure_units
+from sklearn_rational.factorial.prior import FixedHyperparameters
+from sklearn_rational.factorial.series import Priors, Readings, weight_variance
 
 KINDS = ("gaussian", "poisson", "bernoulli")
 GAUSSIAN, POISSON, BERNOULLI = range(3)
+LARGEST_VALUE = 1e9  # in standard units; keeps products over channels finite
 
 LARGEST_MEAN_COUNT = 20  # of those above zero; larger counts are as good as Gaussian
 POISSON_DISPERSION = (0.6, 2.5)  # between neighbouring steps; 1 for Poisson counts at any rates
@@ -60,9 +62,29 @@ class Channels(NamedTuple):
         return self.order[self.kind[self.order] == GAUSSIAN]
 
     @property
-    def resolution(self) -> FloatArray:
-        """Each Gaussian channel's rounding step, in standard units."""
-        return self.step[self.gaussian] / self.scale[self.gaussian]
+    def kind_names(self) -> np.ndarray:
+        return np.array(KINDS, object)[self.kind]
+
+    def priors(
+        self,
+        readings: Readings,
+        given: FixedHyperparameters,
+        positive: bool,
+        robust: bool,
+        source_shape: float | None,
+    ) -> Priors:
+        """Priors on the scale of the readings."""
+        order = self.order
+        zero = -self.centre[order] / self.scale[order]
+        return Priors(
+            given,
+            weight_variance(readings),
+            least_weight=0.0 if positive else -np.inf,
+            least_baseline=zero if positive else np.full_like(zero, -np.inf),
+            robust=robust,
+            source_shape=source_shape,
+            grain=self.step[order] / self.scale[order],
+        )
 
     def read(
         self, X: FloatArray, starts: BoolArray, previous: FloatArray | None = None
@@ -104,17 +126,28 @@ class Channels(NamedTuple):
         result[..., self.order] = standard
         return result[..., self.original] * self.scale**power
 
+    def expected(self, signal: FloatArray) -> FloatArray:
+        """The mean reading at this level of each column; for a flag, the chance of any event."""
+        flags = (self.kind == BERNOULLI) & (self.scale > 0)
+        centre, scale, mean = self.centre[flags], self.scale[flags], signal.copy()
+        mean[..., flags] = centre - scale * np.expm1((centre - signal[..., flags]) / scale)
+        return mean
+
 
 def measure_channels(
-    X: FloatArray, starts: BoolArray, likelihood: str, names: Sequence[object] | None = None
+    X: FloatArray,
+    starts: BoolArray,
+    likelihood: str,
+    robust: bool = True,
+    names: Sequence[object] | None = None,
 ) -> Channels:
-    """Decide how to read each column of X, as (steps, columns)."""
+    """Decide how to read X, of shape (steps, columns). Unless ``robust``, every cell counts."""
     n_columns, clean = X.shape[1], np.array(X, order="F")
     kind, hold = np.full(n_columns, GAUSSIAN), np.ones(n_columns, int)
     sentinels, step = [np.empty(0)] * n_columns, np.zeros(n_columns)
     for d, column in enumerate(clean.T):
         levels, n_each = np.unique(column[~np.isnan(column)], return_counts=True)
-        if n_each.max(initial=0) > 1:
+        if robust and n_each.max(initial=0) > 1:
             runs = _runs(column, starts)
             hold[d] = 1 if likelihood == "ica" else _hold(*runs)
             sentinels[d] = _sentinels(*runs, hold[d])
@@ -122,7 +155,7 @@ def measure_channels(
             step[d] = _rounding_step(np.setdiff1d(levels, sentinels[d], assume_unique=True))
         fresh = column[_ages(column, starts, None) % hold[d] == 0] if hold[d] > 1 else column
         kind[d] = _kind(fresh[~np.isnan(fresh)], likelihood, d if names is None else names[d])
-    centre, scale, original = measure_units(clean)
+    centre, scale, original = _units(clean)
     # Counts keep their own units, and so their copies are measured in those.
     is_count = (kind[original] != GAUSSIAN) & (scale > 0)
     scale[is_count] /= scale[original[is_count]]
@@ -131,6 +164,37 @@ def measure_channels(
     for d, values in enumerate(sentinels):
         padded[: len(values), d] = values
     return Channels(centre, scale, original, kind[original], hold, padded, step)
+
+
+def _units(X: FloatArray) -> tuple[FloatArray, FloatArray, IntArray]:
+    """Centre on the median, and scale by a spread that a few spikes cannot move."""
+    centre, scale = np.zeros((2, X.shape[1]))
+    for d, channel in enumerate(X.T):
+        seen = channel[~np.isnan(channel)]
+        if len(seen):
+            ordered, n = np.sort(seen), len(seen)
+            centre[d] = (ordered[(n - 1) // 2] + ordered[n // 2]) / 2
+            # Leaving out the centre itself gives a mostly idle channel the size of its activity.
+            deviations = np.sort(np.abs(seen[seen != centre[d]] - centre[d]))
+            scale[d] = deviations[3 * (len(deviations) - 1) // 4] if len(deviations) else 0
+    return centre, scale, _originals(X, centre, scale)
+
+
+def _originals(X: FloatArray, centre: FloatArray, scale: FloatArray) -> IntArray:
+    """A channel that repeats another, in whatever units, would count the same noise twice."""
+    original, probe = np.arange(len(scale)), np.random.default_rng(0).normal(size=len(X))
+
+    def standard(d: int) -> FloatArray:
+        with np.errstate(over="ignore"):  # fmin turns NaN into the upper bound
+            return np.fmin(np.maximum((X[:, d] - centre[d]) / scale[d], -1e3), 1e3)
+
+    places = sorted((standard(d) @ probe, d) for d in np.flatnonzero(scale > 0).tolist())
+    for (first, a), (second, b) in pairwise(places):  # copies have nearly the same projection
+        is_near = second - first < 1e-3 * np.sqrt(len(X)) + 1e-4 * abs(first)
+        if is_near and np.allclose(standard(a), standard(b), atol=1e-4):
+            copies = np.isin(original, original[[a, b]])
+            original[copies] = original[copies].min()
+    return original
 
 
 def _kind(seen: FloatArray, likelihood: str, name: object) -> int:

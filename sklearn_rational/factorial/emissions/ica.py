@@ -19,7 +19,7 @@ from sklearn_rational.factorial.emissions.sources import (
 )
 from sklearn_rational.factorial.inference.propagation import smooth_sources
 from sklearn_rational.factorial.inference.recursions import chain_path
-from sklearn_rational.factorial.series import Priors, Series, Tick, unwatched
+from sklearn_rational.factorial.series import Priors, Readings, Tick, unwatched
 
 N_CANDIDATES = 4
 
@@ -27,22 +27,20 @@ N_CANDIDATES = 4
 class ICA(ChainState):
     """Chains that gate sources. The state holds each source's variance, not its amplitude."""
 
-    def __init__(self, series: Series, states: BoolArray, model: SourceModel) -> None:
+    def __init__(self, series: Readings, states: BoolArray, model: SourceModel) -> None:
         super().__init__(series, states, model.weights, model.baseline)
         self.noise_variance, self.variances = model.noise_variance, MEAN_VARIANCE * states
         self.source_shape, self.spike_rate = model.source_shape, model.spike_rate
-        self.spike_odds = log_spike_odds(series.values, model.spike_rate)
+        self.spike_odds = log_spike_odds(series, model.spike_rate)
 
     @classmethod
-    def decoded(cls, series: Series, model: SourceModel, tick: Tick = unwatched) -> Self:
+    def decoded(cls, series: Readings, model: SourceModel, tick: Tick = unwatched) -> Self:
         """The state in which each chain is on where that is the more probable."""
         return cls(series, smooth_sources(series, model, 1, tick).on > 0.5, model)
 
     def model(self, given: prior.FixedHyperparameters) -> SourceModel:
         """The parameters, with each chain's rates at their posterior means."""
-        counts = self.counts()
-        _, gamma, delta = given.typical(*self.states.shape)
-        rates = prior.on_probability(counts), prior.stay_probability(counts, gamma, delta)
+        rates = prior.mean_rates(self.states, self.series.starts, given)
         fixed = self.source_shape, self.spike_rate
         return SourceModel(self.weights, self.baseline, self.noise_variance, *rates, *fixed)
 

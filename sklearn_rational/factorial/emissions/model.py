@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import binom, log_ndtr
 
+from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.factorial.prior import stationary_share
 
@@ -28,6 +29,7 @@ OLDEST = 200  # steps; a run that has lasted longer ends at a constant rate
 RAREST = 1e-12  # no transition is impossible
 
 
+@record("factorial_groups")
 class Groups(NamedTuple):
     """What belongs to each group of tied chains; the first axis of every field."""
 
@@ -42,10 +44,16 @@ class Groups(NamedTuple):
     def take(self, kept: IntArray) -> "Groups":
         return Groups(*(field[kept] for field in self))
 
+    def untied(self) -> "Groups":
+        """A group for each chain."""
+        chains = self.take(np.repeat(np.arange(len(self.copies)), self.copies))
+        return chains._replace(copies=np.ones_like(chains.copies))
+
     def join(self, other: "Groups") -> "Groups":
         return Groups(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
 
+@record("factorial_background")
 class Background(NamedTuple):
     """What belongs to each Gaussian channel; the last axis of every field."""
 
@@ -60,6 +68,7 @@ class Background(NamedTuple):
         return self.memory.any(axis=0)
 
 
+@record("factorial_rotation")
 class Rotation(NamedTuple):
     """A linear map of the Gaussian channels: divide by ``unit``, then reflect in each mirror.
 
@@ -94,6 +103,7 @@ class Rotation(NamedTuple):
         return result
 
 
+@record("factorial_model")
 class Model(NamedTuple):
     """A whole model. Weights, baseline and background are those of the rotated channels."""
 

@@ -12,15 +12,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammainc, gammaln
+from scipy.special import gammainc, logit
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._storage import record
-from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational.factorial.series import Readings
 
 MEAN_VARIANCE = 2.0
 CHUNK_WORK = 20_000_000
-SPIKE_SCALE = 4.0  # in standard units
 
 
 @record("factorial_sources")
@@ -35,25 +35,10 @@ class SourceModel(NamedTuple):
     source_shape: float
     spike_rate: float  # the prior probability that a step is a spike
 
-    def select(self, chains: BoolArray | IntArray) -> "SourceModel":
-        return self._replace(
-            weights=self.weights[chains],
-            on_rate=self.on_rate[chains],
-            stay_rate=self.stay_rate[chains],
-        )
 
-
-def log_spike_odds(values: FloatArray, spike_rate: float) -> FloatArray:
-    """log P(spike) p(step | spike) / P(no spike), a spike being multivariate Cauchy."""
-    if not spike_rate:
-        return np.full(values.shape[1], -np.inf)
-    n_seen, squares = len(values) - np.isnan(values).sum(axis=0), np.zeros(values.shape[1])
-    for channel in values:  # in this order, rounding does not depend on the batch
-        squares += np.fmax(channel**2, 0)  # fmax turns NaN into 0
-    halves = (1 + np.arange(len(values) + 1)) / 2
-    log_peak = gammaln(halves) - halves * np.log(np.pi) - (2 * halves - 1) * np.log(SPIKE_SCALE)
-    log_density = log_peak[n_seen] - halves[n_seen] * np.log1p(squares / SPIKE_SCALE**2)
-    return log_density + np.log(spike_rate / (1 - spike_rate))
+def log_spike_odds(readings: Readings, spike_rate: float) -> FloatArray:
+    """log P(spike) p(step | spike) / P(no spike), with which an ordinary step competes."""
+    return readings.log_spike + logit(spike_rate)
 
 
 def draw_variances(shape: float, size: tuple[int, ...], rng: np.random.Generator) -> FloatArray:

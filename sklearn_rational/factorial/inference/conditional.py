@@ -6,7 +6,8 @@ from scipy.signal import lfilter
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Background, Model
 from sklearn_rational.factorial.inference import kalman
-from sklearn_rational.factorial.inference.decoding import Path, Readings, best_path
+from sklearn_rational.factorial.inference.decoding import Path, best_path
+from sklearn_rational.factorial.series import Readings
 
 
 class Conditional:

@@ -8,52 +8,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.emissions.model import Model, log_transitions
 from sklearn_rational.factorial.inference import beam
 from sklearn_rational.factorial.inference.beam import Beliefs, Lattice, Scratch, Terms
-from sklearn_rational.factorial.series import SPIKE_SCALE, Tick, log_cauchy, unwatched
+from sklearn_rational.factorial.series import Readings, Tick, log_cauchy, unwatched
 
 CHUNK = 4096  # steps; hindsight reaches at least this far
 BRANCHES_PER_HYPOTHESIS = 128
-
-
-class Readings(NamedTuple):
-    """One or more series, end to end, in standard units and with the Gaussian channels first."""
-
-    values: FloatArray  # (channels, steps), NaN where missing
-    starts: BoolArray  # (steps,), True where a series begins
-    n_gaussian: int
-    is_binary: BoolArray  # (channels,), the Bernoulli channels
-    log_spike: FloatArray  # (steps,), log p(step | spike) + log_ways
-    log_ways: FloatArray  # (steps,), Σ log y! over the counts, which the beam leaves out
-
-    @classmethod
-    def of(
-        cls, values: FloatArray, starts: BoolArray, n_gaussian: int, is_binary: BoolArray
-    ) -> "Readings":
-        """In a spike, the Gaussian channels are Cauchy and the counts have a broad power law."""
-        counts = values[n_gaussian:]
-        log_ways = np.nansum(gammaln(counts + 1), axis=0)
-        log_counts = np.where(
-            is_binary[n_gaussian:, None],
-            0 * counts - np.log(2),
-            np.log(SPIKE_SCALE / ((counts + SPIKE_SCALE) * (counts + SPIKE_SCALE + 1))),
-        )
-        log_spike = log_cauchy(values[:n_gaussian]) + np.nansum(log_counts, axis=0) + log_ways
-        return cls(values, starts, n_gaussian, is_binary, log_spike, log_ways)
-
-    def take(self, steps: IntArray) -> "Readings":
-        """These steps; a new series begins wherever some are skipped."""
-        return self._replace(
-            values=self.values[:, steps],
-            starts=self.starts[steps] | (np.diff(steps, prepend=-2) != 1),
-            log_spike=self.log_spike[steps],
-            log_ways=self.log_ways[steps],
-        )
 
 
 class Effort(NamedTuple):

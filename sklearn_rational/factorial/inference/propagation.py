@@ -27,7 +27,7 @@ from sklearn_rational.factorial.emissions.sources import (
     variance_grid,
 )
 from sklearn_rational.factorial.inference.recursions import transition_matrices
-from sklearn_rational.factorial.series import Series, Tick, unwatched
+from sklearn_rational.factorial.series import Readings, Tick, unwatched
 
 SITE_UPDATES = 2  # of each source at each step
 SMOOTHING_PASSES = 4
@@ -44,13 +44,8 @@ class Beliefs(NamedTuple):
     odds: FloatArray  # (chains,), of being on at the last step
 
 
-def is_odds(state: object, model: SourceModel) -> bool:
-    """Whether ``state`` could be the ``odds`` of a filter with this model."""
-    return isinstance(state, np.ndarray) and state.shape == model.on_rate.shape
-
-
 def filter_sources(
-    series: Series,
+    series: Readings,
     model: SourceModel,
     odds: FloatArray | None = None,
     later: FloatArray | None = None,
@@ -65,7 +60,7 @@ def filter_sources(
     odds = np.ones(n_chains) if odds is None else np.array(odds, float)
     beliefs = Beliefs(on, ratios, sources, np.empty(n_steps), odds)
     centred = series.values - model.baseline[:, None]
-    spike_odds = log_spike_odds(series.values, model.spike_rate)
+    spike_odds = log_spike_odds(series, model.spike_rate)
     later = np.ones_like(on) if later is None else later
     grid, matrices = variance_grid(model.source_shape), _matrices(model)
     for start, stop in step_ranges(model.weights, n_steps):
@@ -80,7 +75,7 @@ def filter_sources(
 
 
 def smooth_sources(
-    series: Series, model: SourceModel, n_passes: int = SMOOTHING_PASSES, tick: Tick = unwatched
+    series: Readings, model: SourceModel, n_passes: int = SMOOTHING_PASSES, tick: Tick = unwatched
 ) -> Beliefs:
     """The beliefs given the whole series."""
     beliefs = filter_sources(series, model, tick=tick)

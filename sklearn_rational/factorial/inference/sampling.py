@@ -1,24 +1,19 @@
 """Runs of the slice sampler: how they start, what they record, and whether they agree."""
 
 import warnings
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_rational._running import require_memory
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.inference.slice_sampler import sweep
-from sklearn_rational.factorial.series import Priors, Tick, Units
-from sklearn_rational.factorial.tasks import Tasks
+from sklearn_rational.factorial.series import Priors, Tick
 
 TRACES = ("n_chains", "log_likelihood", "alpha", "gamma", "delta")
 FEWEST_AT_START = 8
-SHORTEST_WARM_UP = 10
-SPARE_COLUMNS = 4  # that the memory check allows for chains born in a run
 LARGEST_R_HAT = 1.2
 FEWEST_TO_COMPARE = 10  # draws of each run
 
@@ -96,27 +91,7 @@ def named_traces(traces: list[FloatArray]) -> dict[str, np.ndarray]:
     return named | {"n_chains": named["n_chains"].astype(int)}
 
 
-def draw_posterior(
-    start: ChainState,
-    priors: Priors,
-    units: Units,
-    n_chains: int | None,
-    n_draws: int,
-    tasks: Tasks,
-) -> dict[str, np.ndarray]:
-    """What ``sample_posterior`` returns."""
-    n_fitted, n_steps = start.states.shape
-    n_bytes = (n_fitted + SPARE_COLUMNS) * (2 * n_steps + 32 * len(units.scale)) + 1000
-    require_memory(tasks.n_runs * n_draws * n_bytes, f"{n_draws=}")
-    n_sweeps = n_draws + max(SHORTEST_WARM_UP, n_draws // 2)
-    task = partial(run_sampler, start, priors, n_sweeps, n_chains=n_chains, n_draws=n_draws)
-    runs = tasks.run("Sampling", task)
-    traces = named_traces([run.traces[:, -n_draws:] for run in runs])
-    warn_if_runs_disagree(traces, 0, "Raise n_draws.")
-    return _named_draws(runs, n_fitted, units) | traces
-
-
-def _named_draws(runs: list[Run], n_fitted: int, units: Units) -> dict[str, np.ndarray]:
+def named_draws(runs: list[Run], n_fitted: int) -> dict[str, np.ndarray]:
     """Arrays of shape (runs, draws, ...), in which a chain keeps its column while it lives.
 
     Chains born in a run come after the ``n_fitted`` first columns, and all else is zero.
@@ -131,8 +106,8 @@ def _named_draws(runs: list[Run], n_fitted: int, units: Units) -> dict[str, np.n
         columns = np.where(draw.labels < 0, n_fitted - 1 + np.cumsum(draw.labels < 0), draw.labels)
         states[i][:, columns], weights[i, columns] = draw.states.T, draw.weights
         on_rate[i, columns], stay_rate[i, columns] = draw.on_rate, draw.stay_rate
-    baseline = units.centre + units.restore(np.array([draw.baseline for draw in draws]))
-    flat = {"states": states, "weights": units.restore(weights), "baseline": baseline}
+    baseline = np.array([draw.baseline for draw in draws])
+    flat = {"states": states, "weights": weights, "baseline": baseline}
     flat |= {"on_rate": on_rate, "stay_rate": stay_rate}
     return {name: array.reshape(*shape, *array.shape[1:]) for name, array in flat.items()}
 
@@ -150,6 +125,6 @@ def warn_if_runs_disagree(traces: dict[str, np.ndarray], first: int, advice: str
                 f"and log likelihoods of {fits.mean(axis=1).round()}, so they have not converged. "
                 + advice,
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
             return

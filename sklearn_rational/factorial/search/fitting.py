@@ -8,12 +8,12 @@ from scipy.special import softmax
 
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Model
-from sklearn_rational.factorial.inference.decoding import Readings
+from sklearn_rational.factorial.emissions.sources import SourceModel
 from sklearn_rational.factorial.prior import stationary_share
 from sklearn_rational.factorial.search import spectra, starts
 from sklearn_rational.factorial.search.loop import Search
 from sklearn_rational.factorial.search.refit import new_groups
-from sklearn_rational.factorial.series import Priors, Tick
+from sklearn_rational.factorial.series import Priors, Readings, Tick
 from sklearn_rational.factorial.tasks import Tasks
 
 STRETCH = 500  # steps
@@ -22,7 +22,7 @@ FIRST_STRETCHES, ADDED_STRETCHES, MOST_PILOTS = 16, 8, 4
 
 
 class Found(NamedTuple):
-    model: Model
+    model: Model | SourceModel
     score: float  # the log evidence
     finished: bool
     by_count: dict[int, float]  # the best log evidence seen with each number of chains
@@ -74,7 +74,7 @@ def search(
                 break
             chosen[worst] = True
         best = whole.settle(best, 1)
-    model = _padded(_in_order(best.fit.model), n_chains)
+    model = _padded(in_order(best.fit.model), n_chains)
     by_count = {n_chains: 0.0} if n_chains else pilot.by_count
     return Found(model, best.score, finished, by_count)
 
@@ -92,7 +92,7 @@ def _first_stretches(readings: Readings, stretch: np.ndarray) -> BoolArray:
     return chosen
 
 
-def _in_order(model: Model) -> Model:
+def in_order(model: Model) -> Model:
     """Order the groups by the variance that a chain adds to the standardised channels."""
     groups = model.groups
     share = stationary_share(groups.on_rate, groups.stay_rate)

@@ -8,21 +8,22 @@ they bring no further source.
 
 from collections.abc import Iterator
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaincinv
 
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial import prior
+from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.emissions.ica import ICA
 from sklearn_rational.factorial.emissions.sources import MEAN_VARIANCE, SourceModel
 from sklearn_rational.factorial.inference.propagation import filter_sources
 from sklearn_rational.factorial.inference.recursions import transition_matrices
-from sklearn_rational.factorial.inference.sampling import TRACES, run_sampler
-from sklearn_rational.factorial.series import Priors, Series, Tick
+from sklearn_rational.factorial.search.fitting import Found
+from sklearn_rational.factorial.series import Priors, Readings, Tick
 from sklearn_rational.factorial.tasks import Tasks
 
+SPIKE_RATE = 1e-3
 SHAPES = (0.125, 0.25, 0.5, 1.0)  # what "auto" chooses from, in this order
 SHAPE_MARGIN = 0.08  # nats an on-step; heavier tails bridge the gaps between a speaker's words
 LEAST_ROBUST_NOISE = 0.1  # in standard units; with less, EM stalls and chains patch its errors
@@ -40,54 +41,31 @@ STRETCH, FIRST_STRETCHES, ADDED_STRETCHES = 250, 8, 4
 N_QUANTILES = 4096
 
 
-class FoundSources(NamedTuple):
-    model: SourceModel
-    score: float
-    finished: bool = True  # within MAX_ROUNDS
-
-
-def no_sources(priors: Priors, spike_rate: float) -> SourceModel:
+def no_sources(priors: Priors) -> SourceModel:
     baseline, none = np.maximum(0, priors.least_baseline), np.empty(0)
     weights, shape = np.empty((0, len(baseline))), priors.source_shape or SHAPES[0]
+    spike_rate = SPIKE_RATE if priors.robust else 0.0
     return SourceModel(weights, baseline, np.ones(len(baseline)), none, none, shape, spike_rate)
 
 
 def fit_sources(
-    series: Series,
-    priors: Priors,
-    spike_rate: float,
-    n_chains: int | None,
-    from_prior: bool,
-    n_sweeps: int,
-    tasks: Tasks,
-) -> tuple[list[FoundSources], list[FloatArray]]:
-    """What each search found, or each run from the prior, and the traces of the sampler's runs."""
-    found = [FoundSources(no_sources(priors, spike_rate), 0.0)] * tasks.n_runs
+    series: Readings, priors: Priors, n_chains: int | None, tasks: Tasks
+) -> list[Found]:
+    """What each search found."""
     if not len(series.values):  # no channel varies
-        return found, [np.zeros((len(TRACES), n_sweeps))] * tasks.n_runs
-    if not from_prior:
-        found = tasks.run(
-            "Searching", partial(search_sources, series, priors, spike_rate, n_chains)
-        )
-    start = ICA.decoded(series, max(found, key=lambda one: one.score).model)
-    task = partial(run_sampler, start, priors, n_sweeps, from_prior=from_prior, n_chains=n_chains)
-    runs = tasks.run("Sampling", task)
-    if from_prior:
-        ends = (in_order(run.state) for run in runs)
-        found = [FoundSources(end.model(priors.given), score_sources(end, priors)) for end in ends]
-    return found, [run.traces for run in runs]
+        return [Found(no_sources(priors), 0.0, True, {0: 0.0})]
+    return tasks.run("Searching", partial(search_sources, series, priors, n_chains))
 
 
 def search_sources(
-    series: Series,
+    series: Readings,
     priors: Priors,
-    spike_rate: float,
     n_chains: int | None,
     rng: np.random.Generator,
     tick: Tick,
-) -> FoundSources:
+) -> Found:
     """One search from no chains, for ``n_chains`` of them if that is given."""
-    model, stretch = no_sources(priors, spike_rate), np.arange(len(series.starts)) // STRETCH
+    model, stretch = no_sources(priors), np.arange(len(series.starts)) // STRETCH
     chosen, wanted = np.zeros(stretch[-1] + 1, bool), FIRST_STRETCHES
     while True:
         unexplained = np.bincount(stretch, _unexplained(series, model, tick))
@@ -101,29 +79,34 @@ def search_sources(
         model = search.state.model(priors.given)
         if chosen.all() or (len(model.weights) <= n_before and chosen.sum() > FIRST_STRETCHES):
             break
+    by_count = {n_chains: 0.0} if n_chains else search.by_count
     if not chosen.all():
         search = SourceSearch(series, model, priors, n_chains, rng, tick)
-    search.polish(FINAL_STAGES if chosen.all() else 1)
-    return FoundSources(in_order(search.state).model(priors.given), search.score, finished)
+    search.run_em(search.state, STAGE_SWEEPS * (FINAL_STAGES if chosen.all() else 1))
+    return found_sources(search.state, priors)._replace(finished=finished, by_count=by_count)
 
 
-def score_sources(state: ICA, priors: Priors) -> float:
-    """The log likelihood, less half the log of its evidence for each parameter of a chain."""
-    log_likelihood = filter_sources(state.series, state.model(priors.given)).evidence.sum()
-    n_parameters, n_on = state.weights.shape[1] + 2, state.states.sum(axis=1)
-    return float(log_likelihood - n_parameters * np.log(LEAST_ON_STEPS + n_on).sum() / 2)
-
-
-def in_order(state: ICA) -> ICA:
-    """A copy with the loudest source first, and each one's arbitrary sign fixed."""
+def found_sources(state: ICA, priors: Priors) -> Found:
+    """The state's model, with the loudest source first and each one's arbitrary sign fixed."""
     state = state.copy()
     state.weights *= np.where(state.weights.sum(axis=1) < 0, -1, 1)[:, None]
     power = state.states.sum(axis=1) * (state.weights**2).sum(axis=1)
     state.keep_chains(np.argsort(-power, kind="stable"))
-    return state
+    return Found(state.model(priors.given), score_sources(state, priors), True, {})
 
 
-def _unexplained(series: Series, model: SourceModel, tick: Tick) -> FloatArray:
+def score_sources(state: ICA, priors: Priors) -> float:
+    log_likelihood = filter_sources(state.series, state.model(priors.given)).evidence.sum()
+    return float(log_likelihood) - chain_penalty(state)
+
+
+def chain_penalty(state: ChainState) -> float:
+    """BIC: for each weight and rate of a chain, half the log of the steps that bear on it."""
+    n_parameters, n_on = state.weights.shape[1] + 2, state.states.sum(axis=1)
+    return float(n_parameters * np.log(LEAST_ON_STEPS + n_on).sum() / 2)
+
+
+def _unexplained(series: Readings, model: SourceModel, tick: Tick) -> FloatArray:
     """Each step's squared residual in units of the noise, on a log scale that tames spikes."""
     signal = model.weights.T @ filter_sources(series, model, tick=tick).sources
     squares = (series.values - model.baseline[:, None] - signal) ** 2
@@ -148,7 +131,7 @@ class SourceSearch:
 
     def __init__(
         self,
-        series: Series,
+        series: Readings,
         start: SourceModel,
         priors: Priors,
         n_chains: int | None,
@@ -157,6 +140,8 @@ class SourceSearch:
     ) -> None:
         self.priors, self.n_wanted, self.rng, self.tick = priors, n_chains, rng, tick
         self.state: ICA = _Tabulated.decoded(series, start, tick)
+        self.first_shape = start.source_shape
+        self.by_count: dict[int, float] = {}  # the best score seen with each number of chains
         self.polish(1)
 
     @property
@@ -181,9 +166,15 @@ class SourceSearch:
             counts.add(self.n_chains)
         return False
 
+    def evaluate(self, state: ICA) -> float:
+        score, count = score_sources(state, self.priors), len(state.weights)
+        if state.source_shape == self.first_shape:  # the counts were not compared under any other
+            self.by_count[count] = max(score, self.by_count.get(count, -np.inf))
+        return score
+
     def polish(self, n_stages: int) -> None:
         self.run_em(self.state, n_stages * STAGE_SWEEPS)
-        self.score = score_sources(self.state, self.priors)
+        self.score = self.evaluate(self.state)
 
     def attempt(self, state: ICA, margin: float = 0.0) -> bool:
         """Refit a changed state, and take it if it is better; return whether the change held."""
@@ -193,7 +184,7 @@ class SourceSearch:
         score = -np.inf
         for n_left in reversed(range(TRIAL_STAGES)):
             self.run_em(state, STAGE_SWEEPS)
-            before, score = score, score_sources(state, self.priors)
+            before, score = score, self.evaluate(state)
             if len(state.weights) < n_proposed or (
                 n_left and score + n_left * (score - before) < wanted
             ):

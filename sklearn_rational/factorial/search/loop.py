@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_rational.factorial.emissions.model import Model
-from sklearn_rational.factorial.inference.decoding import Effort, Readings, best_path
+from sklearn_rational.factorial.inference.decoding import Effort, best_path
 from sklearn_rational.factorial.search import starts
 from sklearn_rational.factorial.search.proposals import Proposals, is_plain
 from sklearn_rational.factorial.search.refit import Refit, refit
-from sklearn_rational.factorial.series import Priors, Tick
+from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 QUICK = Effort(16, 9.0)
 MAX_ROUNDS = 30

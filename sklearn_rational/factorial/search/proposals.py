@@ -7,11 +7,11 @@ import numpy as np
 
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial.emissions.model import Model, Rotation
-from sklearn_rational.factorial.inference.decoding import Path, Readings
+from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.search import edges, spectra, starts
 from sklearn_rational.factorial.search.refit import Refit, new_groups, oriented, refit
 from sklearn_rational.factorial.search.separation import Separator, recurring_jumps
-from sklearn_rational.factorial.series import Priors
+from sklearn_rational.factorial.series import Priors, Readings
 
 SURPRISING = 4.0  # standard errors
 

@@ -9,10 +9,10 @@ from sklearn_rational.factorial.emissions.model import Background, Groups, Model
 from sklearn_rational.factorial.emissions.regression import WeightPosterior
 from sklearn_rational.factorial.inference import kalman
 from sklearn_rational.factorial.inference.conditional import Conditional, lagged
-from sklearn_rational.factorial.inference.decoding import Path, Readings
+from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.search import spectra
 from sklearn_rational.factorial.search.rates import fit_rates, fit_regime_rates
-from sklearn_rational.factorial.series import Priors
+from sklearn_rational.factorial.series import Priors, Readings
 
 N_REGIMES = 4
 MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain has no one size

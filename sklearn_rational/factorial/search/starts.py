@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.model import Background, Groups, Model, Rotation
-from sklearn_rational.factorial.inference.decoding import Path, Readings
+from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.inference.recursions import chain_path, transition_matrices
 from sklearn_rational.factorial.search import edges, spectra
 from sklearn_rational.factorial.search.rates import fit_regime_rates
@@ -20,7 +20,7 @@ from sklearn_rational.factorial.search.refit import (
     refit,
 )
 from sklearn_rational.factorial.search.separation import Separator, recurring_jumps
-from sklearn_rational.factorial.series import Priors, Tick
+from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 MOST_CHAINS = 60
 MOST_PULSE_CHAINS = 14
