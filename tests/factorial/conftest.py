@@ -12,7 +12,7 @@ def planted():
 @pytest.fixture(scope="session")
 def fitted(planted):
     """Shared by many tests, which must not change it."""
-    return InfiniteFactorialHMM(random_state=0).fit(planted[0])
+    return InfiniteFactorialHMM(causal=False, random_state=0).fit(planted[0])
 
 
 @pytest.fixture(scope="session")
@@ -22,4 +22,4 @@ def party():
 
 @pytest.fixture(scope="session")
 def fitted_ica(party):
-    return InfiniteFactorialHMM("ica", n_init=1, random_state=0).fit(party[0])
+    return InfiniteFactorialHMM("ica", n_init=1, causal=False, random_state=0).fit(party[0])

@@ -9,10 +9,9 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 from sklearn_rational.factorial.emissions.model import Background, Groups, Model, Rotation
-from sklearn_rational.factorial.emissions.sources import SPIKE_SCALE
 from sklearn_rational.factorial.inference import decoding, kalman
 from sklearn_rational.factorial.inference.decoding import Effort
-from sklearn_rational.factorial.series import Readings
+from sklearn_rational.factorial.series import SPIKE_SCALE, Readings
 from sklearn_rational.factorial.simulation import simulate
 
 EXHAUSTIVE = Effort(64, 600.0)

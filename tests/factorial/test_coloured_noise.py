@@ -26,7 +26,7 @@ def shared_noise(n_steps, seed):
 def shared():
     X, states = make_on_off_sources(1500, 5, 3, noise=0, random_state=1)
     X = X * UNITS + shared_noise(1500, 0)
-    return X, states, InfiniteFactorialHMM(random_state=0).fit(X)
+    return X, states, InfiniteFactorialHMM(causal=False, random_state=0).fit(X)
 
 
 def test_shared_noise_is_told_from_the_chains(shared):
@@ -44,7 +44,10 @@ def test_a_step_with_a_gap_still_counts_its_other_cells(shared):
     gappy[:, 0] = np.nan
     assert agreement(states, model.transform(gappy)) > 0.5
     gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.05, np.nan, X)
-    assert agreement(states, InfiniteFactorialHMM(random_state=0).fit_transform(gappy)) > 0.95
+    assert (
+        agreement(states, InfiniteFactorialHMM(causal=False, random_state=0).fit_transform(gappy))
+        > 0.95
+    )
 
 
 def test_samples_share_their_noise_too(shared):
@@ -55,7 +58,7 @@ def test_samples_share_their_noise_too(shared):
 
 def test_the_score_is_a_density_in_the_units_of_the_data():
     truth = multivariate_normal(np.zeros(5), COVARIANCE)
-    model = InfiniteFactorialHMM(random_state=0).fit(shared_noise(1500, 0))
+    model = InfiniteFactorialHMM(causal=False, random_state=0).fit(shared_noise(1500, 0))
     X = shared_noise(1000, 1)
     assert model.n_chains_ == 0
     assert model.score(X) == pytest.approx(truth.logpdf(X).mean(), abs=0.04)
@@ -76,14 +79,20 @@ def test_a_stored_model_filters_in_batches(shared):
 def test_a_total_beside_its_parts(decimals):
     X, states = make_on_off_sources(1500, 4, 3, noise=0.3, random_state=2)
     X = np.column_stack([X, X.sum(axis=1).round(decimals)])
-    assert agreement(states, InfiniteFactorialHMM(random_state=0).fit_transform(X)) > 0.97
+    assert (
+        agreement(states, InfiniteFactorialHMM(causal=False, random_state=0).fit_transform(X))
+        > 0.97
+    )
 
 
 def test_glitches_in_shared_noise(shared):
     X, states, _ = shared
     X = X.copy()
     X[[100, 400, 700, 900, 1300], range(5)] += 70 * UNITS
-    assert agreement(states, InfiniteFactorialHMM(random_state=0).fit_transform(X)) > 0.97
+    assert (
+        agreement(states, InfiniteFactorialHMM(causal=False, random_state=0).fit_transform(X))
+        > 0.97
+    )
 
 
 @pytest.mark.parametrize("n_chains", [0, 3])
@@ -91,7 +100,7 @@ def test_noise_that_lingers(n_chains):
     weights = [[1, 0, 1, -1], [0, 1, -1, -0.5], [1, 1, 0, 1]]
     X, states = make_on_off_sources(1500, weights=weights, noise=0, random_state=1)
     noise = lfilter([0.25], [1, -0.6], np.random.default_rng(0).normal(size=X.shape), axis=0)
-    model = InfiniteFactorialHMM(random_state=0).fit(noise + (n_chains > 0) * X)
+    model = InfiniteFactorialHMM(causal=False, random_state=0).fit(noise + (n_chains > 0) * X)
     assert model.n_chains_ == n_chains
     assert not n_chains or agreement(states, model.transform(X + noise)) > 0.95
 
@@ -102,4 +111,4 @@ def test_faint_chains_are_not_taken_for_colour(seed):
         6000, weights=0.75 * np.eye(4).repeat(4, axis=1), noise=1, on_rate=0.015, stay_rate=0.96,
         random_state=seed,
     )  # fmt: skip
-    assert InfiniteFactorialHMM(random_state=0).fit(X).n_chains_ == 4
+    assert InfiniteFactorialHMM(causal=False, random_state=0).fit(X).n_chains_ == 4

@@ -73,7 +73,7 @@ def test_set_output_keeps_the_index(planted, fitted):
 
 
 def test_chains_are_ordered_by_the_variance_they_add(planted, fitted):
-    added = (fitted.contributions(planted[0]) / fitted._units.scale).var(axis=0).sum(axis=1)
+    added = (fitted.contributions(planted[0]) / fitted._channels.scale).var(axis=0).sum(axis=1)
     assert (np.diff(added) < 0).all()
 
 
@@ -103,7 +103,7 @@ def test_causal_output_never_sees_the_future_and_continues_across_batches(either
     assert_array_equal(np.vstack(pieces), whole)
 
 
-def test_default_output_does_see_the_future(planted, fitted):
+def test_smoothed_output_does_see_the_future(planted, fitted):
     model, X = variant(fitted, output="proba"), planted[0].copy()
     X[300] = np.nan
     assert not np.allclose(model.transform(X[:301])[300], model.transform(X)[300], atol=0.005)

@@ -12,8 +12,9 @@ from sklearn_rational.factorial.emissions import sources
 from sklearn_rational.factorial.emissions.ica import ICA
 from sklearn_rational.factorial.inference.propagation import filter_sources, smooth_sources
 from sklearn_rational.factorial.inference.recursions import transition_matrices
+from sklearn_rational.factorial.series import Readings
 from sklearn_rational.factorial.simulation import simulate_sources
-from tests.factorial.oracles import agreement, as_series
+from tests.factorial.oracles import agreement
 
 
 def problem(weights, n_steps, shape=1.0, spike_rate=0.0):
@@ -22,7 +23,8 @@ def problem(weights, n_steps, shape=1.0, spike_rate=0.0):
         np.array(weights, float), rng.normal(size=n_channels), np.full(n_channels, 0.3),
         rng.uniform(0.05, 0.2, n_chains), rng.uniform(0.7, 0.9, n_chains), shape, spike_rate,
     )  # fmt: skip
-    return as_series(simulate_sources(model, n_steps, rng)[0]), model
+    values, starts = simulate_sources(model, n_steps, rng)[0], np.arange(n_steps) == 0
+    return Readings.of(values, starts, n_channels, np.zeros(n_channels, bool)), model
 
 
 def test_integrating_sources_out_gives_the_gaussian_density():
@@ -77,6 +79,7 @@ def test_overlapping_sources_are_smoothed_much_as_by_the_exact_sampler():
     rng = np.random.default_rng(0)
     series, model = problem(2 * rng.random((3, 5)), 200, shape=0.5)
     series.values[0, ::3] = series.values[:, 50:55] = np.nan
+    series = Readings.of(*series[:4])
     state, on, amplitudes = ICA.decoded(series, model), 0, 0
     rates = np.array([*model[3:5], prior.stationary_share(*model[3:5])])
     for _ in range(500):

@@ -11,7 +11,8 @@ from sklearn_rational import InfiniteFactorialHMM
 def test_a_pipeline_says_which_appliances_are_on(data_folder):
     lab = np.load(data_folder / "series" / "lab_appliances.npz")
     pipeline = make_pipeline(
-        InfiniteFactorialHMM(random_state=0), MultiOutputClassifier(LogisticRegression())
+        InfiniteFactorialHMM(causal=False, random_state=0),
+        MultiOutputClassifier(LogisticRegression()),
     ).fit(lab["train_X"], lab["train_on"])
     assert (pipeline.predict(lab["test_X"]) == lab["test_on"]).mean(axis=0).min() > 0.95
 

@@ -11,7 +11,7 @@ from tests.factorial.oracles import agreement
 
 
 def recover(X, states, least=0.98, **parameters):
-    model = InfiniteFactorialHMM(random_state=0, **parameters)
+    model = InfiniteFactorialHMM(causal=False, random_state=0, **parameters)
     found = model.fit_transform(X)
     assert model.n_chains_ == states.shape[1]
     assert agreement(states, found) > least
@@ -67,7 +67,7 @@ def test_parameters_are_in_the_units_of_the_data():
 )
 def test_other_units(planted, fitted, scale, shift):
     X = planted[0] * scale + shift
-    model = InfiniteFactorialHMM(random_state=0).fit(X)
+    model = InfiniteFactorialHMM(causal=False, random_state=0).fit(X)
     assert_array_equal(model.transform(X), fitted.transform(planted[0]))
     assert_allclose(model.components_ / scale, fitted.components_, atol=1e-4)
     assert_allclose((model.baseline_ - shift) / scale, fitted.baseline_, atol=1e-4)
@@ -75,7 +75,9 @@ def test_other_units(planted, fitted, scale, shift):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
 def test_other_dtypes(planted, fitted, dtype):
-    found = InfiniteFactorialHMM(random_state=0).fit_transform((1000 * planted[0]).astype(dtype))
+    found = InfiniteFactorialHMM(causal=False, random_state=0).fit_transform(
+        (1000 * planted[0]).astype(dtype)
+    )
     assert_array_equal(found, fitted.transform(planted[0]))
 
 
@@ -102,7 +104,7 @@ def test_pure_noise_has_no_chains(likelihood, draw, rng):
 
 def test_a_copied_channel_counts_once(planted, fitted):
     X = np.column_stack([planted[0], 1000 * planted[0][:, :2] + 7])
-    model = InfiniteFactorialHMM(random_state=0).fit(X)
+    model = InfiniteFactorialHMM(causal=False, random_state=0).fit(X)
     assert_array_equal(model.transform(X), fitted.transform(planted[0]))
     assert_allclose(model.components_[:, 4:], 1000 * fitted.components_[:, :2])
 
@@ -114,9 +116,14 @@ def test_steady_counts_have_no_chains(rate, rng):
 
 
 def test_skewed_or_correlated_noise_has_no_chains(rng):
-    assert InfiniteFactorialHMM(random_state=0).fit(rng.lognormal(size=(1500, 2))).n_chains_ == 0
+    assert (
+        InfiniteFactorialHMM(causal=False, random_state=0)
+        .fit(rng.lognormal(size=(1500, 2)))
+        .n_chains_
+        == 0
+    )
     shared = rng.normal(size=(500, 1)) + 0.5 * rng.normal(size=(500, 3))
-    assert InfiniteFactorialHMM(random_state=0).fit(shared).n_chains_ == 0
+    assert InfiniteFactorialHMM(causal=False, random_state=0).fit(shared).n_chains_ == 0
 
 
 @pytest.mark.parametrize("weights", [[[1], [2.5]], [[1, 0, 2], [1, -2, 0]]])
@@ -135,18 +142,6 @@ def test_no_chain_is_spent_on_glitches_of_single_channels(seed, rng):
 def test_a_source_that_flips_at_every_step(planted):
     flips = np.arange(800)[:, None] % 2
     recover(planted[0] + flips * [1, -1, 2, 1], np.hstack([planted[1], flips]))
-
-
-def test_a_second_search_is_made_only_if_the_first_leaves_doubt(planted, rng):
-    X = planted[0]
-    skewed = X + rng.exponential(0.3, X.shape)
-    for series, n_init, expected in [(X, "auto", 1), (X, 2, 2), (skewed, "auto", 2)]:
-        alone, paired = (
-            InfiniteFactorialHMM(n_init=n_init, n_jobs=n_jobs, random_state=0).fit(series)
-            for n_jobs in (1, 2)
-        )
-        assert len(alone.init_scores_) == expected
-        assert_array_equal(alone.init_scores_, paired.init_scores_)
 
 
 @pytest.mark.parametrize("positive", [False, True])

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_rational import InfiniteFactorialHMM
 from sklearn_rational.factorial.inference import sampling
-from sklearn_rational.factorial.search import additive as search
+from sklearn_rational.factorial.search import loop
 from sklearn_rational.factorial.tasks import Tasks
 
 STORED = Path(__file__).with_name("stored_model_v1.pkl")
@@ -79,12 +79,12 @@ def test_threads_stop_once_the_caller_has_left():
 
 
 def test_a_cap_that_binds_warns(planted, monkeypatch):
-    monkeypatch.setattr(search.Search, "ascend", lambda self, n_rounds: False)
-    with pytest.warns(ConvergenceWarning, match="cap of 30 rounds"):
+    monkeypatch.setattr(loop, "MAX_ROUNDS", 0)
+    with pytest.warns(ConvergenceWarning, match="cap on rounds"):
         InfiniteFactorialHMM(noise="gaussian").fit(planted[0])
 
 
-@pytest.mark.parametrize("name", ["alpha", "n_init", "n_sweeps"])
+@pytest.mark.parametrize("name", ["alpha", "n_init", "n_sweeps", "n_chains"])
 def test_work_beyond_memory_is_refused(planted, name):
     with pytest.raises(ValueError, match=f"{name}.*GiB"):
         InfiniteFactorialHMM(**{name: 10**13}).fit(planted[0])

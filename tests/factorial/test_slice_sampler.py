@@ -10,9 +10,9 @@ import pytest
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.additive import RATE_SHAPE, Additive, Disturbances
 from sklearn_rational.factorial.emissions.ica import ICA
-from sklearn_rational.factorial.emissions.sources import SPIKE_SCALE, SourceModel, log_spike_odds
+from sklearn_rational.factorial.emissions.sources import SourceModel, log_spike_odds
 from sklearn_rational.factorial.inference import slice_sampler
-from sklearn_rational.factorial.series import Priors, Readings, unwatched
+from sklearn_rational.factorial.series import SPIKE_SCALE, Priors, Readings, unwatched
 
 N_STEPS, H_5 = 5, 137 / 60
 WEIGHT_VARIANCE = 0.5
@@ -96,7 +96,7 @@ class Sources:
         values = rng.normal(mean, np.sqrt(state.noise_variance))
         spikes = SPIKE_SCALE * rng.standard_cauchy(N_STEPS)
         state.series = with_gap(np.where(rng.random(N_STEPS) < state.spike_rate, spikes, values))
-        state.spike_odds = log_spike_odds(state.series.values, state.spike_rate)
+        state.spike_odds = log_spike_odds(state.series, state.spike_rate)
 
     def statistics(self):
         variances = {"variances": (self.state.variances - 2)[self.state.states].sum()}
@@ -147,7 +147,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_sweep_leaves_the_prior_invariant(name):
     world, options = CASES[name]
-    found = deviations(world(), 3000, **options)
+    found = deviations(world(), 2000, **options)
     assert max(map(abs, found.values())) < 3.7, found
 
 

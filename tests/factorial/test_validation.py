@@ -16,6 +16,7 @@ from sklearn_rational.datasets import make_cocktail_party, make_on_off_sources
 
 BAD_PARAMETERS = {
     "likelihood": "laplace",
+    "n_chains": 0,
     "alpha": 0,
     "gamma": "learn",
     "delta": np.inf,
@@ -206,7 +207,8 @@ SERIES = hnp.arrays(
 )
 OPTIONS = st.fixed_dictionaries(
     {
-        "likelihood": st.sampled_from(["gaussian", "gaussian", "ica"]),
+        "likelihood": st.sampled_from(["auto", "gaussian", "ica"]),
+        "n_chains": st.sampled_from([None, None, 2]),
         "init": st.sampled_from(["search", "prior"]),
         "noise": st.sampled_from(["robust", "gaussian"]),
         "output": st.sampled_from(["binary", "proba"]),
@@ -215,7 +217,8 @@ OPTIONS = st.fixed_dictionaries(
     }
 )
 CALLS = st.lists(
-    st.sampled_from(["transform", "score", "contributions", "fit_transform"]), max_size=3
+    st.sampled_from(["transform", "score", "contributions", "background", "fit_transform"]),
+    max_size=3,
 )
 
 
