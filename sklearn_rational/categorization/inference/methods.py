@@ -19,7 +19,7 @@ from sklearn_rational.categorization.inference.partitions import (
 from sklearn_rational.categorization.inference.randomness import spawn_seeds
 from sklearn_rational.categorization.inference.seating import Seating
 from sklearn_rational.categorization.inference.simd import WIDTH
-from sklearn_rational.categorization.inference.weights import Batch, faded, log_normaliser
+from sklearn_rational.categorization.inference.weights import Arrivals, faded, log_normaliser
 
 METHODS = ("local_map", "particle_filter", "gibbs")
 
@@ -50,9 +50,14 @@ def start(method: Method, prior: Prior) -> Partitions:
 
 
 def _chain(
-    clusters: FloatArray, prior: Prior, batch: Batch, method: Method, seed: int, progress: Progress
+    clusters: FloatArray,
+    prior: Prior,
+    arrivals: Arrivals,
+    method: Method,
+    seed: int,
+    progress: Progress,
 ) -> tuple[FloatArray, IntArray, float]:
-    rows, weights, retention, clock = batch
+    rows, weights, retention, clock = arrivals
     seating, greedy = Seating.after(clusters, len(weights), weights), method.name == "local_map"
     log_mass = seating.sweep(prior, rows, seed, clock, progress, greedy=greedy, retention=retention)
     if method.n_sweeps:
@@ -60,20 +65,20 @@ def _chain(
     return seating.clusters, seating.seats, log_mass
 
 
-def _exchangeable_order(batch: Batch, seed: int) -> IntArray:
+def _exchangeable_order(arrivals: Arrivals, seed: int) -> IntArray:
     """A shuffle of the rows that does not depend on the order in which they came."""
-    rng, (codes, numbers) = np.random.default_rng(seed), batch.rows
+    rng, (codes, numbers) = np.random.default_rng(seed), arrivals.rows
     key = np.einsum("ij,j->i", codes, rng.integers(2**31, size=codes.shape[1], dtype=np.int32))
     key = key + np.einsum(
         "ij,j->i", np.nan_to_num(numbers, nan=np.pi), rng.random(numbers.shape[1])
     )
-    return rng.permutation(np.argsort(key + batch.weights))
+    return rng.permutation(np.argsort(key + arrivals.weights))
 
 
 def learn(
     partitions: Partitions,
     prior: Prior,
-    batch: Batch,
+    arrivals: Arrivals,
     method: Method,
     n_jobs: int | None,
     progress: Progress,
@@ -82,20 +87,24 @@ def learn(
 
     The input is not changed. Gibbs sweeps need all the rows, so only the first call may have any.
     """
-    if batch.retention < 1:
+    if arrivals.retention < 1:
         partitions = without_forgotten(partitions)
     if method.n_sweeps:
         # Sweeps have no order, so each row enters with the weight that it would have at the end.
-        batch = batch._replace(weights=faded(batch.weights, batch.retention), retention=1.0)
-        order = _exchangeable_order(batch, method.seed)
-        batch = batch._replace(rows=batch.rows.take(order), weights=batch.weights[order])
+        arrivals = arrivals._replace(
+            weights=faded(arrivals.weights, arrivals.retention), retention=1.0
+        )
+        order = _exchangeable_order(arrivals, method.seed)
+        arrivals = arrivals._replace(
+            rows=arrivals.rows.take(order), weights=arrivals.weights[order]
+        )
     if method.name == "particle_filter":
-        after, seats = filter_rows(partitions, prior, batch, method.seed, progress)
+        after, seats = filter_rows(partitions, prior, arrivals, method.seed, progress)
     else:
-        n, n_rows = method.n_chains, len(batch.weights)
+        n, n_rows = method.n_chains, len(arrivals.weights)
         require_memory(16 * n * n_rows, f"n_particles={n:,} on {n_rows:,} rows at once")
         seeds = enumerate(spawn_seeds(method.seed, n))
-        tasks = [(partitions.clusters(p), prior, batch, method, s, progress) for p, s in seeds]
+        tasks = [(partitions.clusters(p), prior, arrivals, method, s, progress) for p, s in seeds]
         clusters, seat_rows, log_mass = zip(*run_tasks(_chain, tasks, n_jobs), strict=True)
         after = stack(list(clusters), list(partitions.log_evidence + log_mass))
         seats = np.array(seat_rows)
@@ -104,6 +113,6 @@ def learn(
     # The kernels leave out the prior's denominator, which is the same for every cluster.
     size = partitions.stats[0, SIZE].sum()
     after.log_evidence[:] -= log_normaliser(
-        prior.concentration, size, batch.weights, batch.retention
+        prior.concentration, size, arrivals.weights, arrivals.retention
     )
     return after, seats.astype(np.min_scalar_type(after.n_clusters.max()))

@@ -22,7 +22,7 @@ from sklearn_rational.categorization.inference.particle_pool import (
 )
 from sklearn_rational.categorization.inference.partitions import Partitions, side_by_side
 from sklearn_rational.categorization.inference.seating import chunk_rows
-from sklearn_rational.categorization.inference.weights import Batch
+from sklearn_rational.categorization.inference.weights import Arrivals
 from sklearn_rational.categorization.rows import Rows
 
 MOST_ROWS = 2048  # between two packings of the pool
@@ -76,14 +76,14 @@ def trace_back(history: IntArray, ends: IntArray, lines: IntArray, seats: IntArr
 
 
 def filter_rows(
-    partitions: Partitions, prior: Prior, batch: Batch, seed: int, progress: Progress
+    partitions: Partitions, prior: Prior, arrivals: Arrivals, seed: int, progress: Progress
 ) -> tuple[Partitions, IntArray]:
     """Extend the particles by the rows of a call.
 
     Returns them with their seats, of shape (n_distinct, n_rows). Their ``log_evidence`` has grown
     by the logs of the rows' mean total weights.
     """
-    rows, row_weights, retention, clock = batch
+    rows, row_weights, retention, clock = arrivals
     _, n_clusters, copies, _ = partitions
     n_rows, n, pool = len(rows.codes), int(copies.sum()), side_by_side(partitions)
     require_memory(12 * n * n_rows, f"n_particles={n:,} on {n_rows:,} rows at once")

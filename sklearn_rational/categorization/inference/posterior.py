@@ -17,7 +17,7 @@ from sklearn_rational.categorization.inference.partitions import (
     pool,
     widen,
 )
-from sklearn_rational.categorization.inference.weights import Batch, as_copies, retention_of
+from sklearn_rational.categorization.inference.weights import Arrivals, as_copies, retention_of
 from sklearn_rational.categorization.rows import Rows
 
 record("rows")(Rows)
@@ -64,8 +64,8 @@ class Posterior:
             weights = np.ones(len(rows.codes))
         else:
             rows, weights, firsts = as_copies(rows, weights)
-        batch = Batch(rows, weights, retention_of(half_life), self.n_rows)
-        partitions, seats = learn(partitions, prior, batch, self.method, n_jobs, progress)
+        arrivals = Arrivals(rows, weights, retention_of(half_life), self.n_rows)
+        partitions, seats = learn(partitions, prior, arrivals, self.method, n_jobs, progress)
         method = self.method._replace(n_sweeps=0) if self.method.n_sweeps else self.method
         return Posterior(prior, method, partitions, seats[:, firsts], self.n_rows + len(weights))
 

@@ -14,7 +14,7 @@ from sklearn_rational.categorization.rows import Rows
 QUANTUM = 2.0**-20
 
 
-class Batch(NamedTuple):
+class Arrivals(NamedTuple):
     """The rows of one call."""
 
     rows: Rows
