@@ -25,14 +25,17 @@ def posterior_from_format_1(posterior: dict[str, Any]) -> dict[str, Any]:
 
 def _feature(old: dict[str, Any], auto: bool, numeric_features: Any = "auto") -> Feature:
     """A feature had one slot, among the codes or among the numbers, and its times were objects."""
-    slots = (-1, old["slot"]) if old["kind"] == NUMERIC else (old["slot"], -1)
+    slot, number_slot = (-1, old["slot"]) if old["kind"] == NUMERIC else (old["slot"], -1)
     codes, declared = old["codes"], old["declared"]
-    pinned = declared or len(codes) > MOST_WHOLE_LEVELS or not is_auto(numeric_features)
     clock = clock_of(next(iter(codes), None)) if auto else ""
     if clock and len(set(map(parsed, codes))) == len(codes):
         codes = {parsed(value): code for value, code in codes.items()}
-    fields = old["name"], old["kind"], old["column"], *slots, codes, old["n_values"], declared
-    return Feature(*fields, pinned, clock=clock)
+    # Many values were names, which the stored model has learned one by one.
+    pinned = declared or len(codes) > MOST_WHOLE_LEVELS or not is_auto(numeric_features)
+    kept = {name: old[name] for name in ("name", "kind", "column", "n_values", "declared")}
+    return Feature(
+        **kept, slot=slot, number_slot=number_slot, codes=codes, pinned=pinned, clock=clock
+    )
 
 
 def _scales(old: dict[str, Any], whole: Any, auto: bool) -> Scales:

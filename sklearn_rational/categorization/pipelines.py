@@ -35,7 +35,7 @@ def last_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
     if len(origins) != len(encoder.names):
         return model, X
     traced = object.__new__(type(model))
-    vars(traced).update(vars(model), _encoder=TracedEncoder.of(encoder, origins))
+    traced.__dict__ = {**vars(model), "_encoder": TracedEncoder.of(encoder, origins)}
     return traced, X
 
 

@@ -81,4 +81,5 @@ def pooled(batch: Batch, seed: int) -> tuple[Batch, IntArray]:
     index[kept] = places = np.random.default_rng(seed).permutation(ranks.max() + 1)[ranks]
     sources = np.empty(ranks.max() + 1, np.intp)
     sources[places] = np.arange(len(places))
-    return replace(batch.take(sources), weights=np.bincount(places, batch.weights)), index
+    weights = np.bincount(places, batch.weights).astype(float, copy=False)
+    return replace(batch.take(sources), weights=weights), index

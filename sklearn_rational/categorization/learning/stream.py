@@ -60,7 +60,8 @@ class Stream:
         if self.n_tuned >= SETTLED_AFTER * capacity and not (forgets or self.reshaped):
             return Stream(n_rows, weight, self.n_tuned)
         draws = np.random.default_rng([seed, self.n_rows]).random(len(batch))
-        priorities, threshold = batch.weights / (1 - draws), decay * self.threshold
+        priorities: FloatArray = batch.weights / (1 - draws)
+        threshold = decay * self.threshold
         if len(batch) > capacity:  # before anything is copied
             batch, priorities, threshold = _thinned(batch, priorities, threshold, capacity)
         if self.sample is not None and self.priorities is not None:

@@ -77,7 +77,7 @@ def is_code(value: Any) -> bool:
 
 
 def folded(value: Any) -> Any:
-    """A word without its case, the spaces around it and its choice of Unicode form."""
+    """A word without its case, its padding and its choice of Unicode form."""
     return (
         unicodedata.normalize("NFKC", value).strip().casefold() if isinstance(value, str) else value
     )

@@ -38,7 +38,7 @@ SMALL_NUMBERS = frozenset(range(SMALL))
 CELLS_A_CHUNK = 2**15
 ROWS_A_CHUNK = 2**13  # whose codes stay in the cache while one column after another is written
 LEAST_UNKNOWN_CELLS = 5  # for a warning; fewer may be new values that are rare
-RARELY = 0.05
+RARELY = 0.05  # the share of rows that may break a block without a warning
 
 Unknown = dict[int, IntArray]  # for a feature's index, the rows whose value training never saw
 
@@ -288,7 +288,8 @@ class Encoder:
     def completed(self, table: Table, codes: IntArray, seen: BoolArray) -> tuple[Rows, Unknown]:
         """Add the cells that the direct lookup does not cover. Numbers are not yet scaled."""
         self._check_clocks(table)
-        columns, unknown = [], {}
+        columns = []
+        unknown: Unknown = {}
         for i in self.unsettled(table, seen):
             feature = self.features[i]
             if feature.kind == DISCRETE or (feature.kind == NUMERIC and self.auto):
@@ -301,7 +302,7 @@ class Encoder:
         _write_codes(columns, codes)
         if self.blocks is not None:
             self._refuse_text(table, ONE_HOT, "is in a one_hot block")
-            _check_blocks(self.discrete, *self.blocks.decode(table, codes), len(codes))
+            _check_blocks(self.discrete, self.blocks.decode(table, codes), len(codes))
         return self.with_marks(Rows(codes, self._numbers(table))), unknown
 
     def with_marks(self, rows: Rows) -> Rows:
@@ -327,8 +328,9 @@ class Encoder:
         return encoder
 
 
-def _check_blocks(features: list[Feature], rows: IntArray, counts: IntArray, n_rows: int) -> None:
+def _check_blocks(features: list[Feature], broken: IntArray, n_rows: int) -> None:
     """Columns that only never were 1 together may be so now and then; the block is then missing."""
+    rows, counts = broken
     for slot in np.flatnonzero(counts):
         message = (
             f"The one-hot block {features[slot].name!r} is neither all 0 nor a single 1 in row "

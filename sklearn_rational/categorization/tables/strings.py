@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_rational._compile import inlined, kernel
-from sklearn_rational._typing import BoolArray, IntArray
+from sklearn_rational._typing import BoolArray, IntArray, int64
 
 LEAST_CELLS = 20_000  # fewer do not repay compiling
 TABLE_BITS, MOST_VALUES = 12, 512
@@ -48,7 +48,7 @@ def _factorize(
         if len(valid) and not valid[i]:
             positions[i] = -1
             continue
-        start, length = np.int64(i) * width, width
+        start, length = int64(i) * width, width
         if not width:
             start, length = offsets[i], offsets[i + np.uint64(1)] - offsets[i]
         head, tail = _word(words, start, length), _word(words, start + max(length - 8, 0), length)
