@@ -153,6 +153,7 @@ def measure_channels(
             sentinels[d] = _sentinels(*runs, hold[d])
             column[np.isin(column, sentinels[d])] = np.nan
             step[d] = _rounding_step(np.setdiff1d(levels, sentinels[d], assume_unique=True))
+        step[d] = max(step[d], _dither_step(column))
         fresh = column[_ages(column, starts, None) % hold[d] == 0] if hold[d] > 1 else column
         kind[d] = _kind(fresh[~np.isnan(fresh)], likelihood, d if names is None else names[d])
     centre, scale, original = _units(clean)
@@ -288,3 +289,18 @@ def _rounding_step(levels: FloatArray) -> float:
     step = float(np.median(gaps[gaps < 1.5 * gaps.min()]))
     is_on_grid = np.abs(gaps / step - np.round(gaps / step)) < 0.05
     return step if np.mean(is_on_grid) > 0.9 and np.mean(gaps < 1.5 * step) > 0.1 else 0.0
+
+
+def _dither_step(column: FloatArray) -> float:
+    """The step of a rounding that later processing has blurred a little.
+
+    Noise then shows as changes of one step that are taken back at once; a chain's are not.
+    """
+    changes = np.diff(column[~np.isnan(column)])
+    sizes = np.abs(changes)
+    if len(sizes) < 50 or changes[1:] @ changes[:-1] > -0.4 * (changes @ changes):
+        return 0.0
+    step = np.quantile(sizes, 0.9)
+    if step == 0 or np.mean(np.abs(sizes / step - np.round(sizes / step)) < 0.08) < 0.9:
+        return 0.0
+    return float(step)

@@ -42,6 +42,7 @@ class Terms(NamedTuple):
     copies: IntArray
     keys: IntArray  # (groups,), random; a joint state's key is their sum over the chains on
     log_moves: FloatArray  # from log_transitions
+    log_odds: FloatArray  # [group, age, from], of the likeliest switch against staying
     size_variance: FloatArray
     chain_noise: FloatArray
     baseline: FloatArray
@@ -119,7 +120,6 @@ def _advance(
     n_seen, was_whole = 0, False
     for t in range(len(values)):
         y, moments, ages = values[t], beliefs.moments[t % 2], beliefs.ages[t % 2]
-        is_first = len(terms.copies) > 0 and ages[0, 0] == 0
         if terms.moves:
             for h in range(lattice.n_alive[t]):
                 _predict(terms, moments[h])
@@ -134,15 +134,16 @@ def _advance(
         n, best, misfit = 0, -math.inf, 0.0
         for h in range(lattice.n_alive[t]):
             counts, log_stay, key = lattice.counts[t, h], lattice.log_weight[t, h], 0
+            log_odds = -math.inf  # of the likeliest switch
             for m in range(len(counts)):
                 log_stay += terms.log_moves[m, ages[h, m], counts[m], counts[m]]
+                log_odds = max(log_odds, terms.log_odds[m, ages[h, m], counts[m]])
                 key += terms.keys[m] * counts[m]
             was = lattice.regime[t, h]
             for z in range(n_regimes + 1):
                 prior = log_stay + terms.log_regimes[was, z]
                 peak = log_spike[t] if z == n_regimes else scratch.peaks[z]
-                # At a series' first step, staying off may be the least likely move.
-                is_hopeless = prior + peak < best - terms.margin and not is_first
+                is_hopeless = prior + peak < best - terms.margin and log_odds < 0
                 if is_hopeless or n + 1 >= len(scratch.whole):
                     continue
                 root = n
@@ -153,7 +154,7 @@ def _advance(
                 for attempt in range(2 if h < N_RESCUED and z == was == 0 else 1):
                     n, best, misfit = _branch(
                         y, n_events, terms, counts, ages[h], moments[h], scratch,
-                        root, best, misfit, attempt == 1,
+                        root, best, misfit, log_odds, attempt == 1,
                     )  # fmt: skip
                     if misfit < n_seen + 4 * math.sqrt(2 * n_seen) + 4:
                         break
@@ -265,6 +266,7 @@ def _branch(
     root: int,
     best: float,
     misfit: float,
+    log_odds: float,
     every_pair: bool,
 ) -> tuple[int, float, float]:
     """Score the branch in which nothing switches, and add those in which something does.
@@ -294,6 +296,10 @@ def _branch(
     if real[root, SCORE] > best:
         best, misfit = real[root, SCORE], squares + handicap
 
+    # No branch beats its prior plus the peak of the density, which rules out most switches.
+    reach = math.inf if has_counts or log_odds > 0 else log_odds + peak + terms.margin
+    if real[root, PRIOR] + reach < best:
+        return root + 1, best, misfit
     for m in range(n_groups):
         groups[PULL, m] = groups[ENERGY, m] = groups[OVERLAP, m] = 0.0
     for d in range(n_gaussian):
@@ -306,7 +312,7 @@ def _branch(
     while i + 1 < n:
         i += 1
         first = whole[i, GROUP] + 1
-        if real[i, FRACTION] != 1 or first == n_groups:
+        if real[i, FRACTION] != 1 or first == n_groups or real[i, PRIOR] + reach < best:
             continue
         exposure = 0.0
         if i > root:
@@ -350,6 +356,9 @@ def _branch(
                     if blurred:
                         score = aside + terms.log_blur
                         if not (age and score > best - terms.margin and length > 1):
+                            break
+                        beyond = max(-along, along - length)
+                        if beyond > 0 and beyond * beyond > 2 * length * (score - best + terms.margin):
                             break
                         log_density, fraction = _blurred(along, length)
                         score += log_density

@@ -25,7 +25,7 @@ class Effort(NamedTuple):
     margin: float  # nats behind the best at which one is dropped
 
 
-THOROUGH = Effort(32, 12.0)
+QUICK, THOROUGH = Effort(10, 8.0), Effort(32, 12.0)
 
 
 class Path(NamedTuple):
@@ -187,8 +187,11 @@ def _terms(model: Model, is_binary: BoolArray, margin: float) -> Terms:
     prompt[: model.n_gaussian] *= 1 - background.lag[:, None]
     with np.errstate(divide="ignore"):
         log_regimes, log_blur = np.log(model.regime_rates), float(np.log(model.blur))
+    log_moves = log_transitions(groups)
+    is_same = np.eye(log_moves.shape[-1], dtype=bool)
+    log_odds = np.where(is_same, -np.inf, log_moves).max(axis=3) - log_moves[..., is_same]
     arrays = [
-        groups.weights, prompt, groups.copies, _KEYS[: len(groups.copies)], log_transitions(groups),
+        groups.weights, prompt, groups.copies, _KEYS[: len(groups.copies)], log_moves, log_odds,
         groups.size_variance, groups.chain_noise, model.baseline, *background, model.floor,
         log_regimes, is_binary,
     ]  # fmt: skip

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from itertools import chain, combinations, islice
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Model, Rotation
-from sklearn_rational.factorial.inference.decoding import Path
+from sklearn_rational.factorial.inference.decoding import QUICK, Path, best_path
 from sklearn_rational.factorial.search import edges, spectra, starts
 from sklearn_rational.factorial.search.refit import Refit, new_groups, oriented, refit
-from sklearn_rational.factorial.search.separation import Separator, recurring_jumps
-from sklearn_rational.factorial.series import Priors, Readings
+from sklearn_rational.factorial.search.separation import Separator, recurring_jumps, two_levels
+from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 SURPRISING = 4.0  # standard errors
+CONTEXT, MOST_SAMPLED = 8, 1000  # steps
+DEBUG = 0
+LAGS = (0.0, 0.8, 0.95)
 
 
 def precision_of(model: Model) -> FloatArray:
@@ -30,6 +34,10 @@ def coincidence(fit: Refit) -> FloatArray:
     totals = np.abs(switches).sum(axis=1)
     chance = np.outer(totals, totals) / fit.errors.shape[1]
     return np.triu(switches @ switches.T / np.sqrt(chance + 0.2), 1)
+
+
+def is_calm(fit: Refit) -> bool:
+    return bool(np.mean(fit.path.regime > 0) < 0.01)
 
 
 def is_plain(fit: Refit) -> bool:
@@ -60,8 +68,18 @@ def without(model: Model, path: Path, gone: list[int]) -> tuple[Model, Path]:
 
 
 class Proposals:
-    def __init__(self, readings: Readings, priors: Priors, rng: np.random.Generator) -> None:
-        self.readings, self.priors, self.rng = readings, priors, rng
+    def __init__(self, readings: Readings, priors: Priors, rng: np.random.Generator, tick: Tick) -> None:
+        self.readings, self.priors, self.rng, self.tick = readings, priors, rng, tick
+
+    def worth(self, smaller: Model, larger: Model, on: BoolArray) -> float:
+        """A quick estimate of what one more chain adds to the score, from around its runs."""
+        near = np.flatnonzero(maximum_filter1d(on, 2 * CONTEXT + 1))
+        blocks = near // (len(on) // 20 + 1)
+        sample = near[blocks % -(-len(near) // MOST_SAMPLED) == blocks[0] % -(-len(near) // MOST_SAMPLED)]
+        readings, n_runs = self.readings.take(sample), np.count_nonzero(on[1:] > on[:-1])
+        low, high = (best_path(readings, m, QUICK, self.tick)[1] for m in (smaller, larger))
+        cost = n_runs * (1 - len(near) / len(on)) + (len(readings.values) + 2) * np.log(len(on)) / 2
+        return (high - low) * len(near) / len(sample) - cost
 
     def refit(self, model: Model, path: Path) -> Refit:
         return refit(self.readings, model, path, self.priors, rethink=True)
@@ -81,6 +99,8 @@ class Proposals:
             if on.all() or not on.any() or any(np.mean(on != old) < 0.1 * on.mean() for old in tried):
                 continue
             tried.append(on)
+            if starts.is_resizing(on, signal * spread, fit.path.counts, fit.model.groups.weights):
+                continue
             high, low = (signal @ part / part.sum() * spread[:, 0] for part in (on, ~on))
             groups = fit.model.groups.join(new_groups((high - low)[None]))
             model = fit.model._replace(groups=groups, baseline=fit.model.baseline + low)
@@ -88,6 +108,34 @@ class Proposals:
             trial = self.refit(*starts.upright(model, path, self.priors))
             # One path stands for all of them here, which understates a chain's worth.
             if trial.log_joint - 0.4 * trial.log_path[-1:].sum() > fit.log_joint:
+                yield trial.model
+
+    def shifts(self, fit: Refit) -> Iterator[Model]:
+        """Births from a background that keeps to two levels, perhaps reached with a lag."""
+        model, trials = fit.model, []
+        for d in np.flatnonzero(model.background.moves):
+            on, explained = two_levels(fit.level[d])
+            n_runs = np.count_nonzero(on[1:] != on[:-1])
+            if explained < 0.75 or n_runs > 0.01 * len(on) + 2:
+                continue
+            signal = spectra.filled(fit.residual)
+            weight = signal[:, on].mean(axis=1) - signal[:, ~on].mean(axis=1)
+            for lag in LAGS:
+                early = round(np.log(0.5) / np.log(lag)) if lag else 0
+                path = fit.path._replace(
+                    counts=np.vstack([fit.path.counts, np.append(on[early:], [on[-1]] * early).astype(np.int8)])
+                )
+                lags = model.background.lag.copy()
+                lags[d] = lag or lags[d]
+                trial = model._replace(
+                    groups=model.groups.join(new_groups(weight[None])),
+                    background=model.background._replace(lag=lags),
+                )
+                trials.append(self.refit(*starts.upright(trial, path, self.priors)))
+        trials.sort(key=lambda trial: -trial.log_joint)
+        for trial in trials[:2]:
+            if DEBUG: print("   shift", trial.log_joint - fit.log_joint, trial.model.background.lag)
+            if trial.log_joint > fit.log_joint - 50:
                 yield trial.model
 
     def pulses(self, fit: Refit) -> Iterator[Model]:
@@ -100,13 +148,18 @@ class Proposals:
         signal = spectra.filled(np.where(fit.path.fraction < 1, np.nan, values - load))
         unit = np.sqrt(2 * model.background.noise[0] + model.background.drift[0])
         unit = np.maximum(unit, edges.step_noise(signal))
-        new = starts.pulse_groups(signal, unit, self.priors.positive, 3)
-        for m in range(len(new.copies)):
-            yield model._replace(groups=model.groups.join(new.take(np.array([m]))))
+        for group, on in islice(starts.pulse_groups(signal, unit, self.priors.positive), 4):
+            larger = model._replace(groups=model.groups.join(group))
+            is_new = not starts.is_resizing(on, signal - signal.mean(axis=1)[:, None], fit.path.counts, model.groups.weights)
+            if is_new and self.worth(model, larger, on) > 0:
+                yield larger
 
     def deaths(self, fit: Refit) -> Iterator[Model]:
         """Remove a chain that says little, or whose work others could do."""
-        model, is_calm = fit.model, np.mean(fit.path.regime > 0) < 0.01
+        model = fit.model
+        if not is_calm(fit):
+            yield from self._rough_deaths(fit)
+            return
         scaled = model.groups.weights * np.sqrt(precision_of(model))
         saving = 5 * len(model.baseline) + 20 - 2 * fit.log_path  # a generous bound
         for m in np.argsort(-fit.log_path, kind="stable"):
@@ -115,12 +168,25 @@ class Proposals:
             left = scaled[m] - stand_ins
             nearest = (left**2).sum(axis=1)[:, None] - 2 * left @ stand_ins.T
             unique = (nearest + (stand_ins**2).sum(axis=1)).min() / (scaled[m] @ scaled[m] + 1e-12)
-            if is_calm and fit.evidence[m] * unique > saving[m]:
+            if fit.evidence[m] * unique > saving[m]:
                 continue
             smaller, path = without(model, fit.path, [m])
             yield smaller
-            if is_calm:  # the background may take its work over
-                yield self.refit(smaller, path).model
+            yield self.refit(smaller, path).model  # the background may take its work over
+
+    def _rough_deaths(self, fit: Refit) -> Iterator[Model]:
+        """Where the wild regimes can stand in for any chain, each is tried on its own runs."""
+        model, counts = fit.model, fit.path.counts
+        smaller = [without(model, fit.path, [m])[0] for m in range(len(counts))]
+        worth = np.array([self.worth(one, model, on > 0) for one, on in zip(smaller, counts)])
+        idle = [m for m in np.argsort(worth, kind="stable").tolist() if worth[m] < 0]
+        scaled, unlike = model.groups.weights * np.sqrt(precision_of(model)), idle[:1]
+        for m in idle[1:]:  # of two like chains, each is idle only while the other is there
+            if (((scaled[unlike] - scaled[m]) ** 2).sum(axis=1) > 0.1 * scaled[m] @ scaled[m]).all():
+                unlike.append(m)
+        if len(unlike) > 1:
+            yield without(model, fit.path, unlike)[0]
+        yield from (smaller[m] for m in idle[:2])
 
     def forced(self, fit: Refit, fewer: bool) -> Iterator[Model]:
         """Every way to one chain fewer, or several to one more, however unpromising."""
@@ -170,7 +236,7 @@ class Proposals:
         for i, j in combinations(order.tolist(), 2):
             multiple = round(inner[i, j] / (inner[i, i] + 1e-12))
             misfit = inner[j, j] - 2 * multiple * inner[i, j] + multiple**2 * inner[i, i]
-            most = 1 if np.mean(fit.path.regime > 0) > 0.01 else 3
+            most = 1 if not is_calm(fit) else 3
             if not 0 < abs(multiple) <= most or misfit > 0.1**2 * inner[i, i]:
                 continue
             trial, path = oriented(model, fit.path, (np.arange(len(order)) == j) & (multiple < 0))

@@ -8,6 +8,7 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.inference.recursions import chain_path, transition_matrices
 
 N_JUMPS = 100  # of the largest, and as many again at random
+TWO_PEAKS = 0.72  # a split explains 0.64 of the variance of Gaussian noise
 N_DIRECTIONS = 40
 N_LEVEL_TURNS = 2  # the first turns ignore the correlation in time, which widens the basin
 
@@ -62,6 +63,17 @@ def principal_directions(signal: FloatArray, rng: np.random.Generator) -> FloatA
     return basis
 
 
+def two_levels(along: FloatArray) -> tuple[BoolArray, float]:
+    """The steps at the higher of two means, and the share of the variance that this explains."""
+    path = along > along.mean()
+    for _ in range(5):
+        if path.all() or not path.any():
+            return path, 0.0
+        low, high = along[~path].mean(), along[path].mean()
+        path = along > (low + high) / 2
+    return path, float(path.var() * (high - low) ** 2 / along.var())
+
+
 class Separator:
     """Finds one chain at a time in a residual that holds several.
 
@@ -88,17 +100,9 @@ class Separator:
         """For chains too fast for ``path``: the high values of a direction that has two peaks."""
         same, lagged = np.linalg.eigh(self.same)[1], np.linalg.eigh(self.lagged + self.lagged.T)[1]
         for direction in (lagged[:, 0], same[:, -1]):
-            along = direction @ self.signal
-            path = along > 0
-            for _ in range(5):  # two-means
-                if path.all() or not path.any():
-                    break
-                low, high = along[~path].mean(), along[path].mean()
-                path = along > (low + high) / 2
-            else:
-                # A split explains 0.64 of the variance of Gaussian noise, and 0.75 of uniform.
-                if path.var() * (high - low) ** 2 > 0.72 * along.var():
-                    yield path
+            path, explained = two_levels(direction @ self.signal)
+            if explained > TWO_PEAKS:
+                yield path
 
     def path(self, jump: FloatArray) -> BoolArray:
         """Alternate between decoding a chain and fitting its weight, starting from ``jump``."""

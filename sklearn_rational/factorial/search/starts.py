@@ -1,10 +1,11 @@
 """Models from which the search sets out, each suited to one kind of series."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.model import Background, Groups, Model, Rotation
 from sklearn_rational.factorial.inference.decoding import Path
@@ -23,7 +24,7 @@ from sklearn_rational.factorial.search.separation import Separator, recurring_ju
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 MOST_CHAINS = 60
-MOST_PULSE_CHAINS = 14
+MOST_PULSE_CHAINS = 11
 
 
 def tamed(values: FloatArray) -> FloatArray:
@@ -95,7 +96,7 @@ def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, ti
     """Separate one chain after another from the rest, for as long as each seems to pay."""
     signal, starts = tamed(readings.values), readings.starts
     states = np.empty((0, len(starts)), bool)
-    residual = _least_squares(signal, states)[1]
+    weights, residual = _least_squares(signal, states)
     for is_last in (False, True):
         while len(states) < min(MOST_CHAINS, 2 * len(signal) + 2):
             tick()
@@ -105,15 +106,17 @@ def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, ti
             for path in map(separator.path, jumps):
                 if path.any() and not path.all():
                     cost = -_log_prior(path[None], readings, priors)
-                    if separator.gain(path) > GROW * cost:
+                    if separator.gain(path) > GROW * cost and not is_resizing(
+                        path, residual, states, weights[:-1]
+                    ):
                         states = np.vstack([states, path])
-                        residual = _least_squares(signal, states)[1]
+                        weights, residual = _least_squares(signal, states)
                         break
             else:
                 break
         n_before = len(states)
         states = _decode_in_turn(signal, states, starts)
-        residual = _least_squares(signal, states)[1]
+        weights, residual = _least_squares(signal, states)
         if is_last or not n_before:
             break
     return _from_counts(readings, priors, signal, states)
@@ -141,23 +144,42 @@ def _decode_in_turn(signal: FloatArray, states: np.ndarray, starts: np.ndarray) 
     return states
 
 
-def pulse_groups(signal: FloatArray, unit: FloatArray, positive: bool, most: int) -> Groups:
-    """A chain for each size of pulse that recurs in ``signal``, whose changes have noise ``unit``."""
-    groups, n_steps = new_groups(np.empty((0, len(signal)))), signal.shape[1]
-    for pulses in islice(edges.recurring_pulses(signal / unit[:, None], positive), most):
-        share = min((pulses.ends - pulses.begins).sum() / n_steps, 0.9)
-        weight = np.median(pulses.sizes, axis=0) * unit
-        groups = groups.join(new_groups(weight[None], share, len(pulses.sizes) / n_steps))
-    ones = np.ones(len(groups.copies))
-    return groups._replace(size_variance=edges.SIZE_SPREAD**2 * ones, chain_noise=1e-4 * ones)
+def pulse_groups(
+    signal: FloatArray, unit: FloatArray, positive: bool
+) -> Iterator[tuple[Groups, BoolArray]]:
+    """A chain and its path for each size of pulse; ``unit`` is the noise of the signal's changes."""
+    n_steps = signal.shape[1]
+    for sizes, begins, ends in edges.recurring_pulses(signal / unit[:, None], positive):
+        on = np.cumsum(np.bincount(begins, None, n_steps) - np.bincount(ends, None, n_steps)) > 0
+        group = new_groups(np.median(sizes, axis=0)[None] * unit, on.mean(), len(sizes) / n_steps)
+        spread = np.array([edges.SIZE_SPREAD**2])
+        yield group._replace(size_variance=spread, chain_noise=spread / 25), on
 
 
-def from_pulses(readings: Readings, priors: Priors) -> Model:
+def is_resizing(on: BoolArray, residual: FloatArray, counts: np.ndarray, weights: FloatArray) -> bool:
+    """Whether a path only marks the larger or smaller runs of a chain that is there already.
+
+    The model has a term for that, so such a path is not worth proposing.
+    """
+    on = on if on.mean() < 0.5 else ~on
+    scale = residual.std(axis=1) + 1e-9
+    shift, scaled = (residual @ on / on.sum()) / scale, weights / scale
+    energy, inner = (scaled**2).sum(axis=1), scaled @ shift
+    inside = (counts[:, on] > 0).mean(axis=1)
+    is_parallel = inner**2 > 0.8 * energy * (shift @ shift)
+    return bool(((inside > 0.85) & is_parallel & (np.abs(inner) < 0.35 * energy)).any())
+
+
+def from_pulses(readings: Readings, priors: Priors) -> Model | None:
     """Chains for the pulses that recur, on a random walk that takes up the other jumps."""
+    if readings.n_gaussian < len(readings.values):
+        return None
     signal, n = spectra.filled(readings.values), readings.n_gaussian
     unit = np.maximum(edges.step_noise(signal), np.sqrt(2 * least_noise(readings, priors)))
     model = bare_model(readings, priors, unit**2 / 2.3, walks=priors.robust)
-    groups = pulse_groups(signal, unit, priors.positive, MOST_PULSE_CHAINS + n)
+    groups = model.groups
+    for group, _ in islice(pulse_groups(signal, unit, priors.positive), MOST_PULSE_CHAINS + n):
+        groups = groups.join(group)
     if priors.positive:
         groups = groups._replace(weights=np.maximum(groups.weights, 0))
     share = prior.stationary_share(groups.on_rate, groups.stay_rate)
