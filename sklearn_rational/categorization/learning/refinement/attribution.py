@@ -54,7 +54,7 @@ def cell_contributions(model: RefinedClusters, batch: Batch) -> Iterator[Cells]:
         rows, features = rows[firsts], features[firsts]
         scores = model.scores(terms)
         without = scores[rows] + unknown[features]
-        without -= model.scores(Terms(np.append(firsts, len(terms.ids)), terms.ids, terms.sizes))
+        without -= model.scores(terms._replace(starts=np.append(firsts, len(terms.ids)).astype(np.int32)))
         probabilities = model.normalise(scores)[rows]
         contributions = np.log(probabilities / model.normalise(without))
         yield Cells(chunk.start + rows, features, contributions, probabilities)

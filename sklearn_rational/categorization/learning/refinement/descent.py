@@ -7,7 +7,7 @@ attentions and relevances that do not pay go to zero.
 
 For a number, the weight of a knot is the rise from the knot before it, and the first knot holds
 the slope of a straight line; so order is built in. Effects are centred on the rows' mean, so a
-cell that is not known adds nothing.
+cell that is not known adds nothing. In the table, a group's first value has no effect.
 """
 
 import math
@@ -67,15 +67,15 @@ def _build_table(geometry: Geometry, parameters: Parameters, averaging: float) -
         for g in range(len(kinds)):
             first, mean = np.uint64(starts[g]), zero
             gate = load(attention, (VALUE, g, k)) * relevance[VALUE, g]
-            effect = line = zero
+            effect = base = zero
             for t in range(first + np.uint64(1), np.uint64(starts[g + 1])):
                 own = load(weights, (VALUE, t, k)) * scales[t] * gate
-                if kinds[g] != NUMBER:
-                    effect = own
-                elif t == first + np.uint64(1):
-                    line = own
+                if t == first + np.uint64(1):
+                    base = own
+                elif kinds[g] == NUMBER:
+                    effect += own + base * spans[t]
                 else:
-                    effect += own + line * spans[t]
+                    effect = own - base
                 store(table, (t, k), effect)
                 mean += effect * shares[t]
             store(table, (first, k), mean + load(weights, (VALUE, first, k)) * scales[first] * gate)
@@ -117,10 +117,12 @@ def _take_step(
                 t = np.uint64(signed)
                 slope = load(gradient, (t, k)) - observed * shares[t]
                 store(gradient, (t, k), zero)
-                if kinds[g] == NUMBER and signed > first:
+                if signed > first + 1:
                     above += slope
                     by_line += above * spans[t]
-                    slope = above if signed > first + 1 else by_line
+                    slope = above if kinds[g] == NUMBER else slope
+                elif signed > first:
+                    slope = by_line if kinds[g] == NUMBER else zero - above
                 weight, slope = load(weights, (VALUE, t, k)), slope * scales[t]
                 by_gate += slope * weight
                 _adam(weights, t, k, slope * gate + weight * penalty, rates.weights, memory)

@@ -24,10 +24,10 @@ from sklearn_rational.categorization.learning.refinement.seeding import (
 from sklearn_rational.categorization.learning.refinement.terms import (
     Basis,
     Terms,
-    in_order_of_appearance,
+    by_weight,
+    without_firsts,
     make_basis,
     row_length,
-    take,
     tally,
     terms_of,
 )
@@ -73,8 +73,7 @@ def unassigned(
 ) -> RefinedClusters:
     """The model with these tables, whose columns are matched on the rows of ``batch``."""
     clusters, classes = match_columns(replicas, terms, batch.rows.codes[:, LABEL])
-    n_terms, n_rows = len(basis.values), len(batch)
-    totals = tally(terms, np.zeros(n_rows), np.ones(n_rows), (n_terms, 1))[:, 0]
+    n_terms = len(basis.values)
     return RefinedClusters(
         basis,
         replicas,
@@ -85,7 +84,7 @@ def unassigned(
         importances=np.zeros(len(priors[1])),
         log_likelihood=0.0,
         gates=np.append(1, gates[basis.groups[1:]]).astype(np.float32),
-        squares=(DAMPING + SQUARE_A_ROW * abs(totals)).astype(np.float32),
+        squares=np.zeros(n_terms, np.float32),
         row_weight=1.0,
     )
 
@@ -100,7 +99,7 @@ def refine(
 ) -> tuple[RefinedClusters, IntArray]:
     """Fit from nothing, to rows of which some have a label. Also returns each row's cluster."""
     rows, rng = training_rows(batch, seed), np.random.default_rng(seed)
-    codes, _ = in_order_of_appearance(rows.rows.codes[:, LABEL])
+    codes, _ = by_weight(rows.rows.codes[:, LABEL], np.ones(len(rows)))
     places = np.zeros(encoder.label.n_values, np.int32)
     places[codes] = np.arange(len(codes))
     labels = places[rows.rows.codes[:, LABEL]]
@@ -116,15 +115,13 @@ def refine(
         4 * n_tables * n_terms * usual + 8 * len(rows) * (row_length(basis, rows) + 2 * WIDTH),
         f"Learning {len(codes):,} classes from {len(rows):,} rows of {len(encoder.names):,} columns",
     )
-    terms = terms_of(basis, rows)
-    seated_terms = take(terms, seated)
-    seats, classes = seat(basis, seated_terms, labels[seated], coupling, _method(settings, seed))
-    seated_terms = take(seated_terms, np.flatnonzero(seats >= 0))
-
+    seats, classes = seat(basis, terms_of(basis, rows.take(seated)), labels[seated], coupling, _method(settings, seed))
+    terms, all_seats = terms_of(basis, rows), np.full(len(rows), -1)
+    all_seats[seated] = seats
     folds = make_folds(terms, n_terms, labels, rows.weights, encoder, N_REPLICAS, rng)
     totals = tally(terms, np.zeros(len(rows)), folds.weights, (n_terms, 1))[:, 0]
-    first_stage = seated[seats >= 0], seated_terms, seats[seats >= 0], classes
-    training = Training(make_geometry(basis, totals), terms, labels, folds, *first_stage, seed)
+    terms = without_firsts(basis, terms)
+    training = Training(make_geometry(basis, totals), terms, labels, folds, all_seats, classes, seed)
     candidates = [feature_betas(b, encoder) for b in ([settings.beta] if settings.beta else BETAS)]
     chosen, trained, power, loss = train(
         training, [betas[basis.features] for betas in candidates], n_jobs, progress
@@ -165,6 +162,7 @@ def populated(
         clusters=places[model.clusters],
         cluster_classes=model.cluster_classes[order],
         tallies=tallies.take(order, axis=1),
+        squares=(DAMPING + SQUARE_A_ROW * len(sample) / tallies[0].sum() * abs(tallies.sum(axis=1))).astype(np.float32),
         row_weight=float(batch.weights.sum() / np.count_nonzero(batch.weights)),
     )
     return replace(model, importances=importances(model, sample)), places[seats]

@@ -16,14 +16,14 @@ from sklearn_rational.categorization.learning.refinement.terms import (
     Terms,
     tally,
 )
-from sklearn_rational.categorization.rows import MISSING, Rows
+from sklearn_rational.categorization.rows import Rows
 
 SEATED_ROWS, ROWS_A_CLASS = 256, 8
 COUPLINGS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 SEATED_GROUPS = 16  # those that say most about the label
 N_BINS = 3  # for a number
 PURE = 1e-30  # the label's beta, so that classes do not share a cluster
-STRENGTH = 16.0  # the sum of a feature's betas; enough that the coupling decides the count
+STRENGTH = 24.0  # the sum of a feature's betas; enough that the coupling decides the count
 MOST_CLUSTERS = 128
 
 
@@ -48,22 +48,26 @@ def coupling_for(n_clusters: int, counts: IntArray) -> float:
     return next((c for c in COUPLINGS if expected_clusters(c, counts) < most), COUPLINGS[-1])
 
 
+def label_evidence(starts: IntArray, counts: FloatArray) -> FloatArray:
+    """For each group, the G statistic of its terms against the classes, less its mean by chance."""
+    chance = np.outer(counts.sum(axis=1), counts[0] / counts[0].sum())
+    excess = 2 * (xlogy(counts, counts) - xlogy(counts, chance)).sum(axis=1)
+    return np.add.reduceat(excess - (counts.shape[1] - 1) * counts.any(axis=1), starts[:-1])
+
+
 def _discrete(basis: Basis, terms: Terms, labels: IntArray) -> IntArray:
     """The label, then a code for each of the groups that say most about it."""
     kinds = basis.kinds[basis.kinds != FLAG]
     widths = 1 + (kinds == NUMBER)
-    codes = terms.ids[terms.starts[:-1, None] + np.cumsum(widths) - widths].astype(np.int64)
-    codes -= basis.starts[: len(kinds)] + 1
-    n_intervals = np.diff(basis.starts)[: len(kinds)] - 2
-    binned = np.where(kinds == NUMBER, codes * N_BINS // np.maximum(n_intervals, N_BINS), codes)
-    codes = np.where(codes == MISSING, MISSING, binned)
+    groups = np.arange(len(kinds))
     if len(kinds) > SEATED_GROUPS:
         counts = tally(terms, labels, np.ones(len(labels)), (len(basis.values), labels.max() + 1))
-        chance = np.outer(counts.sum(axis=1), counts[0] / len(labels))
-        excess = 2 * (xlogy(counts, counts) - xlogy(counts, chance)).sum(axis=1)  # G statistic
-        excess -= (counts.shape[1] - 1) * counts.any(axis=1)
-        evidence = np.add.reduceat(excess, basis.starts[:-1])[: len(kinds)]
-        codes = codes[:, np.argsort(-evidence, kind="stable")[:SEATED_GROUPS]]
+        evidence = label_evidence(basis.starts, np.abs(counts))[groups]
+        groups = np.argsort(-evidence.round(6), kind="stable")[:SEATED_GROUPS]
+    entries = terms.starts[:-1, None] + (np.cumsum(widths) - widths)[groups]
+    codes = terms.ids[entries] - (basis.starts[groups] + 1)
+    n_intervals = np.maximum(np.diff(basis.starts)[groups] - 2, N_BINS)
+    codes = np.where((kinds[groups] == NUMBER) & (codes > 0), codes * N_BINS // n_intervals, codes)
     return np.column_stack([labels, codes]).astype(np.int32, order="C")
 
 

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from sklearn_rational._compile import kernel
 from sklearn_rational._storage import record
@@ -27,8 +28,8 @@ from sklearn_rational.categorization.tables.features import SPARSE
 CODE, NUMBER, FLAG = range(3)
 FEWEST_KNOTS, MOST_KNOTS, KNOTS_IN_ALL = 3, 40, 480
 ROOT_KNOTS = 0.6  # knots for each square root of a row
-FEW_VALUES = 64  # in a column with more, a value that occurs once counts as a gap
-MOST_VALUES, MOST_FLAGS = 2**10, 2**15  # the rarest ones beyond these get no term
+FEW_VALUES, ONCE = 64, 1.5  # in a column with more, a value that occurs once counts as a gap
+MOST_VALUES, MOST_FLAGS = 2**12, 2**15  # the rarest ones beyond these get no term
 LARGEST_FLAG = 3.0
 ENTRIES_A_CHUNK = 2**17  # stays in the processor's cache until it is used
 
@@ -55,7 +56,7 @@ class Basis(NamedTuple):
 class Terms(NamedTuple):
     """Rows as a compressed sparse row matrix over the terms."""
 
-    starts: IntArray  # (n_rows + 1,)
+    starts: IntArray  # (n_rows + 1,) int32
     ids: IntArray  # uint32
     sizes: FloatArray  # float32
 
@@ -64,23 +65,30 @@ class Terms(NamedTuple):
         """The row of each entry."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    def matrix(self, n_terms: int) -> csr_array:
+        """The same arrays, for SciPy."""
+        shape = len(self.starts) - 1, n_terms
+        return csr_array((self.sizes, self.ids.view(np.int32), self.starts), shape)
 
-def in_order_of_appearance(codes: IntArray) -> tuple[IntArray, IntArray]:
-    """The codes that occur, and their counts, in an order that renaming cannot change."""
-    counts = np.bincount(codes + 1)[1:]
-    first = np.zeros(len(counts) + 1, np.intp)
-    first[codes[::-1]] = np.arange(len(codes), 0, -1)
-    present = np.flatnonzero(counts)
-    present = present[np.argsort(first[present])]
-    return present, counts[present]
+    @classmethod
+    def of(cls, matrix: csr_array) -> "Terms":
+        starts, ids = (np.asarray(part, np.int32) for part in (matrix.indptr, matrix.indices))
+        return cls(starts, ids.view(np.uint32), matrix.data)
 
 
-def _codes_with_a_term(column: IntArray) -> IntArray:
-    codes, counts = in_order_of_appearance(column)
-    if len(codes) <= FEW_VALUES:
-        return codes
-    frequent = np.argsort(-counts, kind="stable")[:MOST_VALUES]
-    return codes[frequent[counts[frequent] > 1]]
+def by_weight(codes: IntArray, weights: FloatArray) -> tuple[IntArray, FloatArray]:
+    """The codes that occur, the heaviest first, and their weights. Renaming changes no order."""
+    totals = np.bincount(codes + 1, weights)[1:]
+    earliness = np.zeros(len(totals) + 1, np.intp)
+    earliness[codes[::-1]] = np.arange(len(codes))
+    present = np.flatnonzero(totals)
+    present = present[np.lexsort((-earliness[present], -totals[present].astype(np.float32)))]
+    return present, totals[present]
+
+
+def _codes_with_a_term(column: IntArray, weights: FloatArray) -> IntArray:
+    codes, totals = by_weight(column, weights)
+    return codes if len(codes) <= FEW_VALUES else codes[totals > ONCE][:MOST_VALUES]
 
 
 def assemble(
@@ -134,7 +142,7 @@ def make_basis(batch: Batch, encoder: Encoder) -> Basis:
     knots = Knots.of(numbers, batch.weights, int(np.clip(n_knots, FEWEST_KNOTS, MOST_KNOTS)))
     groups = []
     for i, feature in enumerate(encoder.features):
-        if feature.slot >= 0 and len(values := _codes_with_a_term(codes[:, feature.slot])):
+        if feature.slot >= 0 and len(values := _codes_with_a_term(codes[:, feature.slot], batch.weights)):
             groups.append((CODE, feature.slot, i, values))
         if (slot := feature.number_slot) >= 0 and knots.sizes[slot] > 1:
             groups.append((NUMBER, slot, i, knots.values[slot, : knots.sizes[slot]]))
@@ -215,7 +223,7 @@ def terms_of(basis: Basis, batch: Batch) -> Terms:
     arrays = _NOT_SPARSE
     if sparse is not None:
         arrays = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data * 1.0
-    starts = np.zeros(len(batch) + 1, np.int64)
+    starts = np.zeros(len(batch) + 1, np.int32)
     ids, sizes = np.empty(n_entries, np.uint32), np.empty(n_entries, np.float32)
     n_entries = _fill(basis, *batch.rows, arrays, Terms(starts, ids, sizes))
     return Terms(starts, ids[:n_entries], sizes[:n_entries])
@@ -234,9 +242,10 @@ def add_tallies(terms: Terms, columns: IntArray, weights: FloatArray, out: Float
     """Add each row, with its weight, to its column of ``out``. Term 0 holds the columns' sizes."""
     starts, ids, sizes = terms
     for i in range(len(columns)):
-        out[0, columns[i]] += weights[i]
-        for p in range(starts[i], starts[i + 1]):
-            out[ids[p], columns[i]] += weights[i] * sizes[p]
+        if weights[i] > 0:
+            out[0, columns[i]] += weights[i]
+            for p in range(starts[i], starts[i + 1]):
+                out[ids[p], columns[i]] += weights[i] * sizes[p]
 
 
 def tally(terms: Terms, columns: IntArray, weights: FloatArray, shape: tuple) -> FloatArray:
@@ -246,12 +255,16 @@ def tally(terms: Terms, columns: IntArray, weights: FloatArray, shape: tuple) ->
     return out
 
 
-def take(terms: Terms, rows: IntArray) -> Terms:
-    """A copy of some rows."""
-    lengths = terms.starts[rows + 1] - terms.starts[rows]
-    starts = np.append(0, np.cumsum(lengths))
-    entries = np.repeat(terms.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
-    return Terms(starts, terms.ids[entries], terms.sizes[entries])
+def without_firsts(basis: Basis, terms: Terms) -> Terms:
+    """Drop in place the entries that add nothing where each group's first value has no effect.
+
+    That is its most frequent code or its lowest knot, so often most of the entries.
+    """
+    matrix, kept = terms.matrix(len(basis.values)), np.ones(len(basis.values), bool)
+    kept[basis.starts[: len(basis.lookup_starts) - 1] + 1] = False
+    matrix.data *= kept[matrix.indices]
+    matrix.eliminate_zeros()
+    return Terms.of(matrix)
 
 
 def group_shares(basis: Basis, totals: FloatArray) -> FloatArray:

@@ -6,7 +6,7 @@ those folds chooses beta, the number of steps and the power. They then predict t
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,9 @@ from sklearn_rational.categorization.learning.refinement.scoring import (
     normalise,
     score,
 )
+from sklearn_rational.categorization.learning.refinement.seeding import label_evidence
 from sklearn_rational.categorization.learning.refinement.terms import (
+    CODE,
     FLAG,
     NUMBER,
     Basis,
@@ -41,22 +43,24 @@ from sklearn_rational.categorization.learning.refinement.terms import (
 
 BETAS = (0.1, 1.0)  # tried under "auto"; the first is for tables too small to tell
 PENALTY = 0.016  # the precision of the parameters at beta = 1, over the root of the number of rows
-RELEVANCE_PENALTY = 1.0  # over that precision, for each value of a group
+RELEVANCE_PENALTY = 1.5  # over that precision, for each value of a group
 NUMBER_VALUES, MOST_COUNTED = 4, 8  # what a number counts as there, and any group at most
 CODE_SCALE, RISE_SCALE, LINE_SCALE, FLAG_SCALE = 0.7, 2.0, 0.5, 1.0  # the priors' relative widths
-FROM_CLUSTERS, JITTER = 0.3, 0.15  # the two parts of the first weights
+FROM_CLUSTERS, JITTER = 1.0, 0.05  # the two parts of the first weights
 FIRST_ATTENTION = 0.5
+MOST_GROUPS = 512  # that a replica is trained on, besides the flags
 FEW_GROUPS = 20  # with more, the first weights and relevances are smaller
-RATES = 0.12, 0.05, 0.03  # of weights, attentions and relevances
-DROPOUT, N_MASKS, HIDDEN = 0.15, 251, -30.0
+RATES = 0.1, 0.05, 0.03  # of weights, attentions and relevances
+DROPOUT, N_MASKS, HIDDEN = 0.08, 251, -30.0
 FEWEST_FOR_DROPOUT = 4  # clusters of a class
 BATCH_SIZE, FIRST_STEPS, GROWTH, N_STAGES = 128, 20, 1.35, 9  # each stage is longer than the last
+SMALL_BATCHES, FEWEST_IN_BATCH = 3, 32  # a small table is cut into about this many batches
 MANY_ROWS = 3000  # from here on batches and stages grow with the rows
 MOST_WORK, FEWEST_STAGES = 2**30, 4  # table entries visited by a replica, for MANY_ROWS
 STEP_WORK = 8  # what a step costs for each table entry, in visits
 PATIENCE, LEAST_GAIN = 2, 0.001  # stop after this many stages that gain less held-out loss
 BLIND_STAGES = 4  # where nothing is held out
-ENOUGH_HELD_OUT = 1200  # rows, to choose on
+ENOUGH_HELD_OUT = 600  # rows, to choose on
 POWERS, POWER_PRECISION = 2 ** np.linspace(-0.25, 1, 6), 8.0
 SCORES_A_CHUNK = 2**17
 SHORTEST_ORDER = 4096
@@ -114,9 +118,7 @@ class Training:
     terms: Terms
     labels: IntArray
     folds: Folds
-    seated: IntArray  # the rows in the first stage's clusters,
-    seated_terms: Terms
-    seats: IntArray  # and the cluster of each
+    seats: IntArray  # each row's cluster in the first stage, or -1
     cluster_classes: IntArray
     seed: int
 
@@ -127,11 +129,17 @@ class Training:
         classes[: len(self.cluster_classes)] = self.cluster_classes
         return classes
 
+    def _weights(self, fold: int) -> FloatArray:
+        """The weights of the rows outside a fold, if there are any."""
+        (rows, held_out), weights = self.folds.held_out[fold], self.folds.weights.copy()
+        weights[rows] = np.maximum(weights[rows] - held_out, 0)
+        return weights if weights.any() else self.folds.weights
+
     def _schedule(self) -> tuple[int, float, IntArray]:
         """The batch size, the work of a step, and the step at which each stage ends."""
         n_rows, n_entries, n_terms = len(self.labels), len(self.terms.ids), len(self.geometry.spans)
         size = max(1, n_rows / MANY_ROWS)
-        batch_size = int(min(BATCH_SIZE * size**0.25, max(n_rows / 3, BATCH_SIZE / 4)))
+        batch_size = int(min(BATCH_SIZE * size**0.25, max(n_rows / SMALL_BATCHES, FEWEST_IN_BATCH)))
         work = (2 * batch_size * n_entries / n_rows + STEP_WORK * n_terms) * len(self.classes)
         stops = np.cumsum(FIRST_STEPS * GROWTH ** np.arange(N_STAGES))
         stops = stops[: max(FEWEST_STAGES, np.searchsorted(stops, MOST_WORK / work))]
@@ -141,14 +149,17 @@ class Training:
         """Each cluster starts from how its rows differ from its class."""
         kinds, starts, _, spans, _ = self.geometry
         classes, shape = self.cluster_classes, (len(spans), len(self.classes))
-        trained = weights[self.seated] > 0
-        sums = tally(self.seated_terms, self.seats, trained * 1.0, (shape[0], len(classes)))
+        trained = (weights > 0) & (self.seats >= 0)
+        sums = tally(self.terms, self.seats, trained * 1.0, (shape[0], len(classes)))
         away = sums - np.outer(sums.sum(axis=1), sums[0]) / max(trained.sum(), 1)
         away /= sums[0] + 1
         # A knot's weight is a rise, which every row at or above the knot has climbed.
         above = np.cumsum(away[::-1], axis=0)[::-1]
+        above -= np.vstack([above, 0 * above[:1]])[np.repeat(starts, np.diff(starts, prepend=0))]
         is_knot = np.append(False, np.repeat(kinds == NUMBER, np.diff(starts)))
         away[is_knot] = above[is_knot]
+        firsts = starts[:-1][kinds != FLAG] + 1  # the rows have no entries for these
+        away[firsts] = -above[firsts] * (kinds[kinds != FLAG] == CODE)[:, None]
 
         narrow = min(1, math.sqrt(FEW_GROUPS / max(len(kinds), 1)))
         first = aligned_zeros((3, *shape), np.float32)
@@ -164,11 +175,7 @@ class Training:
 
     def stages(self, fold: int, betas: FloatArray, progress: Progress) -> Iterator[Replica]:
         """Train one replica, with a beta for each group, and yield it after each stage."""
-        rng, weights = np.random.default_rng([self.seed, fold]), self.folds.weights.copy()
-        rows, held_out = self.folds.held_out[fold]
-        weights[rows] = np.maximum(weights[rows] - held_out, 0)
-        if not weights.any():
-            weights = self.folds.weights
+        rng, weights = np.random.default_rng([self.seed, fold]), self._weights(fold)
         parameters, classes = self._first_parameters(weights, rng), self.classes
         n_rows = np.count_nonzero(weights)
         order = resampled(weights, n_rows * max(2, SHORTEST_ORDER // n_rows), rng)
@@ -194,6 +201,32 @@ class Training:
             start = stop
             yield Replica(parameters.average.copy(), gates)
 
+    def screened_stages(self, fold: int, betas: FloatArray, progress: Progress) -> Iterator[Replica]:
+        """The same, but of very many groups only those most related to the label are trained.
+
+        Each replica screens on its own rows (Fan and Lv 2008), so its fold stays a fair judge.
+        """
+        kinds, starts, *by_term = self.geometry
+        if (n_dense := np.count_nonzero(kinds != FLAG)) <= MOST_GROUPS:
+            yield from self.stages(fold, betas, progress)
+            return
+        shape = starts[-1], self.cluster_classes.max() + 1
+        counts = abs(tally(self.terms, self.labels, self._weights(fold), shape))
+        counts[starts[:n_dense] + 1] = abs(counts[0] - np.add.reduceat(counts, starts[:-1])[:n_dense])
+        kept = kinds == FLAG
+        kept[np.argsort(-label_evidence(starts, counts)[:n_dense])[:MOST_GROUPS]] = True
+        terms = np.flatnonzero(np.append(True, np.repeat(kept, np.diff(starts))))
+        firsts = np.cumsum(np.append(1, np.diff(starts)[kept]))
+        narrow = replace(
+            self,
+            geometry=Geometry(kinds[kept], firsts, *(values[terms] for values in by_term)),
+            terms=Terms.of(self.terms.matrix(starts[-1])[:, terms]),
+        )
+        for replica in narrow.stages(fold, betas[kept], progress):
+            table, gates = np.zeros((starts[-1], len(self.classes)), np.float32), np.zeros(len(kinds))
+            table[terms], gates[kept] = replica
+            yield Replica(table, gates)
+
     def held_out_loss(self, replicas: list[Replica], power: float = 1.0) -> float:
         """The summed loss of the first replicas, each on its own fold."""
         loss, classes, n_classes = 0.0, self.classes, self.cluster_classes.max() + 1
@@ -213,7 +246,7 @@ class Training:
 
 def _trial(training: Training, n_replicas: int, betas: FloatArray, progress: Progress) -> Trial:
     held_out = sum(weights.sum() for _, weights in training.folds.held_out[:n_replicas])
-    runs = [training.stages(fold, betas, progress) for fold in range(n_replicas)]
+    runs = [training.screened_stages(fold, betas, progress) for fold in range(n_replicas)]
     best, n_stale = Trial(math.inf, 0, []), 0
     for n_stages, replicas in enumerate(map(list, zip(*runs, strict=True)), 1):
         if not held_out:
@@ -232,7 +265,7 @@ def _trial(training: Training, n_replicas: int, betas: FloatArray, progress: Pro
 def _replica(
     training: Training, fold: int, betas: FloatArray, n_stages: int, progress: Progress
 ) -> Replica:
-    stages = training.stages(fold, betas, progress)
+    stages = training.screened_stages(fold, betas, progress)
     for _ in range(n_stages - 1):
         next(stages)
     return next(stages)
