@@ -147,7 +147,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_sweep_leaves_the_prior_invariant(name):
     world, options = CASES[name]
-    found = deviations(world(), 2000, **options)
+    found = deviations(world(), 3000, **options)
     assert max(map(abs, found.values())) < 3.7, found
 
 
