@@ -14,7 +14,8 @@ from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.emissions.model import Model, log_transitions
 from sklearn_rational.factorial.inference import beam
 from sklearn_rational.factorial.inference.beam import Beliefs, Lattice, Scratch, Terms
-from sklearn_rational.factorial.series import Readings, Tick, log_cauchy, unwatched
+from sklearn_rational.factorial.inference.gaps import fill_gaps
+from sklearn_rational.factorial.series import Readings, Tick, unwatched
 
 CHUNK = 4096  # steps; hindsight reaches at least this far
 BRANCHES_PER_HYPOTHESIS = 128
@@ -160,14 +161,10 @@ def _rotated(
     values, log_spike = readings.values[:, steps], readings.log_spike[steps]
     log_jacobian = 0.0
     if len(model.rotation.mirrors):
-        gaussian = slice(readings.n_gaussian)
-        rotated = model.rotation.apply(values)
-        is_lost = np.isnan(rotated[gaussian])
-        log_jacobian = -np.log(model.rotation.unit) @ ~is_lost
-        if (is_lost != np.isnan(values[gaussian])).any():
-            kept = np.where(is_lost, np.nan, values[gaussian])
-            log_spike = log_spike + log_cauchy(kept) - log_cauchy(values[gaussian])
-        values = rotated
+        filled, log_fills = fill_gaps(values, model)
+        values = model.rotation.apply(filled)
+        is_seen = ~np.isnan(values[: readings.n_gaussian])
+        log_jacobian = -np.log(model.rotation.unit) @ is_seen - log_fills
     log_factor = log_jacobian - readings.log_ways[steps]
     return np.ascontiguousarray(values.T), log_spike - log_jacobian, log_factor
 
