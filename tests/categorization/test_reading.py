@@ -185,12 +185,19 @@ def test_case_and_padding_do_not_hide_a_value(frame):
 
 
 def test_a_column_that_is_mostly_unknown_is_named(frame, rng):
-    columns = {"plan": ["basic", "pro"] * 20, "age": rng.normal(size=40)}
+    columns = {
+        "plan": ["basic", "pro"] * 20,
+        "age": rng.normal(size=40),
+        "stars": [1, 2, 3, 4] * 10,
+    }
     model = auto().fit(frame(**columns), [0, 1] * 20)
-    for name, cells in {"plan": [0, 1] * 20, "age": ["12,5"] * 40}.items():
+    strange = {"plan": [0, 1] * 20, "age": ["12,5"] * 40, "stars": [25, 50, 75, 100] * 10}
+    for name, cells in strange.items():
         with pytest.warns(UserWarning, match=f"Most of column '{name}' is unknown"):
             model.predict(frame(**columns | {name: cells}))
-    model.predict(frame(**columns | {"plan": ["basic", "pro", "pro", "new"] * 10}))
+    model.predict(
+        frame(**columns | {"plan": ["basic", "pro", "pro", "new"] * 10, "stars": [5] * 40})
+    )
 
 
 @pytest.mark.parametrize("series", [pd.Series, pl.Series, pa.array, list])

@@ -96,9 +96,7 @@ class Encoder:
     scales: Scales
     retired: list[Feature]  # the columns of the codes that features have left
     auto: bool  # False for the published model, whose columns are plainly discrete or numeric
-    repeats: dict[int, tuple[Any, ...]] = field(
-        default_factory=dict
-    )  # of the features that hold words
+    repeats: dict[int, Any] = field(default_factory=dict)  # for each feature of words; see Repeats
 
     @cached_property
     def discrete(self) -> list[Feature]:
@@ -343,13 +341,21 @@ def _check_blocks(features: list[Feature], broken: IntArray, n_rows: int) -> Non
 
 
 def _warn_of_unknown(feature: Feature, table: Table, rows: Rows, unknown: IntArray) -> None:
-    """Warn if most of a column's values are lost; an unseen number between known ones is not."""
+    """Warn if most of a column is lost. An unseen number is not, unless it is on another scale."""
+    if feature.slot >= 0:
+        lost = rows.codes[unknown, feature.slot] == MISSING
+        if feature.kind == DISCRETE and not lost.all():
+            numbers = feature.numbers(table.text(feature.column))[unknown]
+            low, high = np.nanmin(feature.levels), np.nanmax(feature.levels)
+            far = (numbers < low - (high - low)) | (numbers > high + (high - low))
+            lost |= far & (len(np.unique(numbers[far])) > 1)
+        unknown = unknown[lost]
     text = table.text(feature.column)
-    lost = unknown if feature.slot < 0 else unknown[rows.codes[unknown, feature.slot] == MISSING]
-    if len(lost) >= LEAST_UNKNOWN_CELLS and 2 * len(lost) > np.count_nonzero(text.positions >= 0):
-        known = "numbers" if feature.kind == NUMERIC else f"values such as {[*feature.codes][:3]}"
+    if len(unknown) >= max(LEAST_UNKNOWN_CELLS, 1 + np.count_nonzero(text.positions >= 0) // 2):
+        known = f"values such as {feature.values[:3].tolist()}"
         warnings.warn(
-            f"Most of column {feature.name!r} is unknown to the model and counts as missing: it "
-            f"holds {text.values[text.positions[lost[0]]]!r}, where training had {known}.",
+            f"Most of column {feature.name!r} is unknown to the model: it holds "
+            f"{text.values[text.positions[unknown[0]]]!r}, where training had "
+            f"{'numbers' if feature.kind == NUMERIC else known}.",
             stacklevel=2,
         )

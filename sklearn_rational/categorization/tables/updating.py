@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.categorization.rows import MISSING, Rows
+from sklearn_rational.categorization.tables.cells import is_number
 from sklearn_rational.categorization.tables.encoder import LABEL, SMALL, Encoder, text_lookup
 from sklearn_rational.categorization.tables.features import (
     DISCRETE,
@@ -81,13 +82,8 @@ def _grown(encoder: Encoder, table: Table, seen: BoolArray, n_before: int) -> En
             if encoder.auto and text is not None:
                 warn_of_misreading(before, feature)
     for column, clock in table.clocks.items():
-        i = encoder.index.get(column, 0)
-        feature = features.get(i, before := encoder.features[i])
-        seen_before = before.codes or (
-            before.kind == NUMERIC and encoder.scales.count[before.number_slot]
-        )
-        if feature.column == column and not feature.clock and not seen_before:
-            features[i] = replace(feature, clock=clock)
+        if (i := encoder.index.get(column)) is not None and not _has_held_numbers(encoder, i):
+            features[i] = replace(features.get(i, encoder.features[i]), clock=clock)
     encoder = encoder.changed(repeats=repeats) if table.texts and encoder.auto else encoder
     if not features:
         return encoder
@@ -96,6 +92,13 @@ def _grown(encoder: Encoder, table: Table, seen: BoolArray, n_before: int) -> En
         grown = [replace(f, slot=-1, number_slot=-1) if f.is_modelled else f for f in grown]
         encoder = replace(encoder, features=[], scales=NO_SCALES)
     return _with_features(encoder, grown)
+
+
+def _has_held_numbers(encoder: Encoder, i: int) -> bool:
+    feature = encoder.features[i]
+    if feature.kind == NUMERIC:
+        return bool(encoder.scales.count[feature.number_slot])
+    return any(map(is_number, feature.codes))
 
 
 def _values(encoder: Encoder, feature: Feature, table: Table, seen: BoolArray) -> list[Any]:
