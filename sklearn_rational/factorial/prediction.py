@@ -43,7 +43,8 @@ def smooth_chains(readings: Readings, model: Model | SourceModel, proba: bool) -
         return on if proba else on > 0.5
     if proba:
         return decoding.on_probabilities(readings, model)
-    return decoding.chains_of(decoding.best_path(readings, model)[0].shown, model.groups.copies)
+    path = decoding.best_path(readings, model, decoding.THOROUGH._replace(maximise=True))[0]
+    return decoding.chains_of(path.shown, model.groups.copies)
 
 
 def smooth_sources(readings: Readings, model: Model | SourceModel, proba: bool) -> np.ndarray:

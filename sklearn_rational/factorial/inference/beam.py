@@ -58,6 +58,7 @@ class Terms(NamedTuple):
     log_blur: float
     moves: bool  # whether any background or lag needs following
     margin: float  # nats behind the best branch at which another is dropped
+    maximise: bool  # whether a merge keeps only its likeliest branch, as in the Viterbi algorithm
 
 
 class Lattice(NamedTuple):
@@ -158,7 +159,7 @@ def _advance(
                     )  # fmt: skip
                     if misfit < n_seen + 4 * math.sqrt(2 * n_seen) + 4:
                         break
-        _merge(t, n, terms.margin, lattice, scratch)
+        _merge(t, n, terms, lattice, scratch)
         for i in range(lattice.n_alive[t + 1]):
             _inherit(t, i, y, terms, lattice, beliefs, scratch)
 
@@ -393,10 +394,11 @@ def _blurred(along: float, length: float) -> tuple[float, float]:
 
 
 @inlined
-def _merge(t: int, n: int, margin: float, lattice: Lattice, scratch: Scratch) -> None:
+def _merge(t: int, n: int, terms: Terms, lattice: Lattice, scratch: Scratch) -> None:
     """Add up the branches with the same key, and keep the heaviest sums."""
     whole, real, table, mass = scratch.whole, scratch.real, scratch.table, scratch.mass
     chosen, last = scratch.chosen, len(scratch.table) - 1
+    margin, maximise = terms.margin, terms.maximise
     n_filled, total, best = 0, 0.0, -math.inf
     for i in range(n):
         best = max(best, real[i, SCORE])
@@ -415,7 +417,7 @@ def _merge(t: int, n: int, margin: float, lattice: Lattice, scratch: Scratch) ->
             table[slot] = i
         weight = math.exp(real[i, SCORE] - best)
         whole[i, SLOT], real[i, FIT] = slot, weight
-        mass[slot] += weight
+        mass[slot] = max(mass[slot], weight) if maximise else mass[slot] + weight
         total += weight
     n_kept = 0
     for j in range(n_filled):  # insertion sort

@@ -24,6 +24,7 @@ BRANCHES_PER_HYPOTHESIS = 128
 class Effort(NamedTuple):
     width: int  # the most hypotheses kept
     margin: float  # nats behind the best at which one is dropped
+    maximise: bool = False  # seek the most probable path, at the price of the likelihood
 
 
 QUICK, THOROUGH = Effort(10, 8.0), Effort(32, 12.0)
@@ -122,7 +123,7 @@ def _with_hindsight(
 def _lattices(
     readings: Readings, model: Model, effort: Effort, state: BeamState | None, linked: bool = False
 ) -> Iterator[tuple[slice, Lattice, BeamState]]:
-    terms, width = _terms(model, readings.is_binary, effort.margin), effort.width
+    terms, width = _terms(model, readings.is_binary, effort), effort.width
     (n_groups, n_channels), n_steps = terms.weights.shape, len(readings.starts)
     scratch = _scratch(width, n_groups, n_channels, len(terms.noise))
     cuts = np.union1d(np.flatnonzero(readings.starts), np.arange(0, n_steps, CHUNK))
@@ -178,7 +179,7 @@ def _first_state(model: Model) -> BeamState:
     return BeamState(np.zeros(1), none.astype(np.int8), np.zeros(1, np.int8), moments, none)
 
 
-def _terms(model: Model, is_binary: BoolArray, margin: float) -> Terms:
+def _terms(model: Model, is_binary: BoolArray, effort: Effort) -> Terms:
     groups, background = model.groups, model.background
     prompt = groups.weights.T.copy()
     prompt[: model.n_gaussian] *= 1 - background.lag[:, None]
@@ -194,7 +195,7 @@ def _terms(model: Model, is_binary: BoolArray, margin: float) -> Terms:
     ]  # fmt: skip
     moves = bool(background.memory.any() or background.lag.any())
     contiguous = (np.array(array, order="C") for array in arrays)
-    return Terms(*contiguous, float(np.log1p(-model.blur)), log_blur, moves, margin)  # type: ignore[call-arg]
+    return Terms(*contiguous, float(np.log1p(-model.blur)), log_blur, moves, *effort[1:])  # type: ignore[call-arg]
 
 
 _KEYS = np.random.default_rng(0).integers(2**48, size=4096)
