@@ -39,8 +39,7 @@ def test_knots_are_quantiles_that_an_outlier_or_a_heap_does_not_move():
     assert_allclose(knots.values[:2], [np.linspace(0, 1, 5)] * 2, atol=0.002)
     assert_allclose(knots.values[2], np.linspace(0, 0.4, 5), atol=0.002)
     assert knots.sizes.tolist() == [5, 5, 5, 1]
-    found = knots.positions(np.array([[0.375, 7, -1, np.nan]]))
-    assert_allclose(found, [[1.5, 4, 0, np.nan]], atol=0.01)
+    assert_allclose(knots.upto[2], np.linspace(0.6, 1, 5), atol=0.002)
 
 
 def streamed(n_calls, decay=1.0, seed=0):

@@ -3,7 +3,6 @@
 Skew, units and heaps of zeros then do no harm, and far outliers move no knot.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,19 +36,6 @@ def _place_knots(distinct: FloatArray, masses: FloatArray, out: FloatArray) -> i
     return n_placed
 
 
-@kernel
-def _positions(numbers: FloatArray, values: FloatArray, sizes: IntArray, out: FloatArray) -> None:
-    for i in range(numbers.shape[0]):
-        for j in range(numbers.shape[1]):
-            x, k = numbers[i, j], 0
-            for knot in range(1, sizes[j]):
-                k += values[j, knot] <= x
-            part = 0.0
-            if k < sizes[j] - 1 and x > values[j, k]:
-                part = (x - values[j, k]) / (values[j, k + 1] - values[j, k])
-            out[i, j] = math.nan if math.isnan(x) else k + part
-
-
 @record("knots")
 @dataclass(frozen=True)
 class Knots:
@@ -75,15 +61,3 @@ class Knots:
                 sizes[j] = _place_knots(distinct[inner], masses[inner], knots[j])
         values, below, upto = np.ascontiguousarray(knots.transpose(1, 0, 2))
         return cls(values, below, upto, sizes)
-
-    def positions(self, numbers: FloatArray) -> FloatArray:
-        """Where each number is among its knots, from 0 to ``sizes - 1``; NaN stays NaN."""
-        numbers = np.ascontiguousarray(numbers[:, : len(self.sizes)])
-        out = np.empty(numbers.shape)
-        _positions(numbers, self.values, self.sizes, out)
-        return out
-
-    def quantiles(self, levels: FloatArray, slot: int) -> FloatArray:
-        """One column's quantiles, linear between its knots."""
-        edges = np.column_stack([self.below[slot], self.upto[slot]])[: self.sizes[slot]].ravel()
-        return np.interp(levels, edges, self.values[slot, : self.sizes[slot]].repeat(2))

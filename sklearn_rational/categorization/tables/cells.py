@@ -67,6 +67,15 @@ def parsed(value: Any) -> Any:
     return number if math.isfinite(number := float(value)) else value
 
 
+def is_word(value: Any) -> bool:
+    """Whether a cell is text that spells no number."""
+    return isinstance(value, str) and (value[:1].isalpha() or parsed(value) is value)
+
+
+def is_blank(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
 def is_code(value: Any) -> bool:
     """Whether a cell has digits that a float would lose: leading zeros, or too many."""
     if type(value) is int:

@@ -64,6 +64,8 @@ def _pandas_columns(X: Any, times: bool) -> np.ndarray | list[Column]:
     pd = get_pandas()
     telling = pd.CategoricalDtype, pd.ArrowDtype, pd.PeriodDtype  # say more than their cells do
     if len(X) <= FEW_ROWS and not any(isinstance(t, telling) or t.kind in "cmM" for t in dtypes):
+        if len(X) == 1 and any(dtype.kind == "O" for dtype in dtypes):  # so no cell is cast
+            return [factorize_list([cell]) for cell in X.iloc[0].tolist()]
         return list(map(factorize_list, X.to_numpy(object).T.tolist()))
     return [_pandas_column(column.array, name, times) for name, column in X.items()]
 

@@ -249,12 +249,13 @@ class Encoder:
     def _numbers(self, table: Table) -> FloatArray:
         if not self.numeric:
             return np.empty((table.shape[0], 0))
-        raw = np.array(table.dense(self._number_columns), float, order="C")
+        cells = table.dense(self._number_columns)
+        raw = np.array(cells, float, order="C")
         texts = [self.features[self.index[j]] for j in table.texts if j in self.index]
         for f in texts + [f for f in self._special if f.column not in table.texts]:
             if f.number_slot >= 0:
                 raw[:, f.number_slot] = self._numbers_of(f, table.text(f.column))
-        if (infinite := np.isinf(raw)).any():
+        if cells.dtype.kind == "f" and (infinite := np.isinf(raw)).any():
             name = self.numeric[infinite.any(axis=0).argmax()].name
             raise ValueError(f"Column {name!r} contains infinity.")
         return raw
@@ -351,7 +352,7 @@ def _warn_of_unknown(feature: Feature, table: Table, rows: Rows, unknown: IntArr
             lost |= far & (len(np.unique(numbers[far])) > 1)
         unknown = unknown[lost]
     text = table.text(feature.column)
-    if len(unknown) >= max(LEAST_UNKNOWN_CELLS, 1 + np.count_nonzero(text.positions >= 0) // 2):
+    if len(unknown) >= max(LEAST_UNKNOWN_CELLS, 1 + text.n_present // 2):
         known = f"values such as {feature.values[:3].tolist()}"
         warnings.warn(
             f"Most of column {feature.name!r} is unknown to the model: it holds "

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn_rational._typing import IntArray
 from sklearn_rational.categorization.tables.cells import is_number
 from sklearn_rational.categorization.tables.features import DISCRETE, IDENTIFIER, Feature
-from sklearn_rational.categorization.tables.table import Text
 
 MOST_LEVELS, ROWS_A_LEVEL = 10_000, 10  # beyond both, values cost more than they tell
 LEAST_CELLS = 75  # the training part of a hundred rows
@@ -58,22 +57,20 @@ def left_out(feature: Feature, values: list[Any], n_values: int, n_cells: int) -
 
 
 def judge_repeats(
-    before: Feature, grown: Feature, text: Text, repeats: Repeats
+    before: Feature, grown: Feature, values: list[Any], repeats: Repeats
 ) -> tuple[Feature, Repeats]:
-    """The feature that has ``grown`` with ``text``, left out or taken back if that is due."""
-    n_cells = repeats.n_cells + int(np.count_nonzero(text.positions >= 0))
+    """The feature that has ``grown`` with ``values``, left out or taken back if that is due."""
+    n_cells, n_values = repeats.n_cells, len(grown.codes)
     if grown.kind == IDENTIFIER:
-        repeats = Repeats(n_cells, repeats.hashes).hashed(text.values)
-        n_values = repeats.n_distinct
-        repeating = n_cells >= LEAST_CELLS and n_values < TAKEN_BACK_BELOW * n_cells
-        if not repeating or too_many(2 * n_values, n_cells):
-            return grown, repeats
-        fresh = Feature(grown.name, DISCRETE, grown.column, -1, grown.number_slot, pinned=True)
-        return fresh.with_values(text.values), Repeats(n_cells)
-    if grown is not before and grown.kind == DISCRETE and not grown.order:
-        n_values = len(grown.codes)
+        repeats = repeats.hashed(values)
+        repeating = n_cells >= LEAST_CELLS and repeats.n_distinct < TAKEN_BACK_BELOW * n_cells
+        # With a margin, so that a column near the limit does not come and go.
+        if repeating and not too_many(2 * repeats.n_distinct, n_cells):
+            fresh = Feature(grown.name, DISCRETE, grown.column, -1, grown.number_slot, pinned=True)
+            return fresh.with_values(values), Repeats(n_cells)
+    elif grown.kind == DISCRETE and not grown.order:
         hardly_repeat = n_cells >= LEAST_CELLS and n_values > LEFT_OUT_ABOVE * n_cells
         if hardly_repeat or too_many(n_values, n_cells):
-            values = list(grown.codes)
-            return left_out(before, values, n_values, n_cells), Repeats(n_cells).hashed(values)
-    return grown, Repeats(n_cells)
+            known = list(grown.codes)
+            return left_out(before, known, n_values, n_cells), repeats.hashed(known)
+    return grown, repeats

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from sklearn_rational._typing import BoolArray, IntArray
-from sklearn_rational.categorization.tables.cells import as_array, folded, is_number
+from sklearn_rational.categorization.tables.cells import as_array, folded, is_blank, is_number
 from sklearn_rational.categorization.tables.containers import as_cells
 from sklearn_rational.categorization.tables.encoder import text_lookup
 from sklearn_rational.categorization.tables.features import Feature
@@ -29,7 +29,7 @@ def read_labels(y: Any, n_rows: int | None = None) -> Text:
     if n_rows is not None and len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     text = factorize(y)
-    return text.mapped([None if folded(value) == "" else value for value in text.values])
+    return text.mapped([None if is_blank(value) else value for value in text.values])
 
 
 def present_labels(y: Any, n_rows: int) -> tuple[BoolArray, np.ndarray]:
@@ -40,7 +40,7 @@ def present_labels(y: Any, n_rows: int) -> tuple[BoolArray, np.ndarray]:
 
 
 def refuse_regression_target(text: Text) -> None:
-    n_values, n_rows = len(text.values), np.count_nonzero(text.positions >= 0)
+    n_values, n_rows = len(text.values), text.n_present
     if n_values >= LEAST_TARGET_VALUES and all(map(is_number, text.values)):
         scattered = max(text.values) - min(text.values) > SCATTERED * n_values
         if n_values > (MANY if scattered else NEARLY_ALL) * n_rows:

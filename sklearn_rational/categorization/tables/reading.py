@@ -12,9 +12,11 @@ from sklearn_rational.categorization.tables.cells import (
     INSTANT,
     array_seconds,
     clock_of,
+    is_blank,
     is_code,
     is_missing,
     is_number,
+    is_word,
     parsed,
 )
 from sklearn_rational.categorization.tables.containers import (
@@ -67,23 +69,19 @@ def _without_markers(numbers: Any, markers: frozenset[Any]) -> Any:
 def _read_text(text: Text, parse: bool) -> tuple[FloatArray | Text, str]:
     """Numbers that are held as objects are still numbers, unless floats would confuse them."""
     clock = ""
-    if parse and text.categorical and text.values and clock_of(text.values[0]):
-        text = Text(text.values, text.positions)
-    if parse and not text.categorical:
-        values = list(map(parsed, text.values))
-        others = [
-            v for v, now in zip(text.values, values, strict=True) if now is not v or is_number(v)
-        ]
-        if not others and values:
+    if parse and (not text.categorical or any(map(clock_of, text.values[:1]))):
+        others = [value for value in text.values if not is_word(value)]
+        if text.values and not others:
             return text, clock
         if any(map(is_code, others)):
             return text._replace(categorical=True), clock
-        values = [None if isinstance(v, str) and not v.strip() else v for v in values]  # blanks
-        text, clock = text.mapped(values), next(filter(None, map(clock_of, others)), "")
+        values = [None if is_blank(value) else parsed(value) for value in text.values]
+        text = Text(text.values, text.positions).mapped(values)
+        clock = next(filter(None, map(clock_of, others)), "")
     if text.categorical or not all(map(is_number, text.values)):
         return text, clock
     floats = text.floats()
-    inexact = too_long(floats) and any(isinstance(value, Integral) for value in text.values)
+    inexact = any(isinstance(value, Integral) for value in text.values) and too_long(floats)
     return text if inexact else floats, clock
 
 

@@ -12,7 +12,7 @@ from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.tables.cells import NUMBER_KINDS, is_missing
 from sklearn_rational.categorization.tables.strings import few_in_array
 
-ONLY_CELL = np.broadcast_to(0, 1)
+ONLY_CELL = np.broadcast_to(0, 1)  # the positions of a single word, as in a stream's usual call
 
 
 class Text(NamedTuple):
@@ -22,6 +22,11 @@ class Text(NamedTuple):
     positions: IntArray
     categorical: bool = False  # whether its values are only names, even if they are numbers
     order: tuple[Any, ...] = ()  # the levels of an ordered categorical
+
+    @property
+    def n_present(self) -> int:
+        """The number of cells that are not missing."""
+        return 1 if self.positions is ONLY_CELL else int(np.count_nonzero(self.positions >= 0))
 
     def mapped(self, values: list[Any]) -> "Text":
         """The column with these values for its own. Equal ones merge, and None is missing."""

@@ -65,18 +65,18 @@ def _grown(encoder: Encoder, table: Table, seen: BoolArray, n_before: int) -> En
     settled = (ONE_HOT, SPARSE) if encoder.auto else (ONE_HOT, SPARSE, NUMERIC, IDENTIFIER)
     for i in encoder.unsettled(table, seen):
         before = feature = encoder.features[i]
-        if before.kind in settled or not (values := _values(encoder, before, table, seen)):
+        if before.kind in settled:
             continue
         text = table.texts.get(before.column)
+        values = text.values if text and before.codes else _values(encoder, before, table, seen)
         if before.kind != IDENTIFIER and not all(map(before.codes.__contains__, values)):
-            if encoder.auto:
-                feature = grow(before, values, text, n_rows)
-            else:
-                feature = grow_published(before, values, text, n_rows)
-        if encoder.auto and text is not None and not before.declared:
-            earlier = Repeats(*repeats.get(i, (n_before if before.codes else 0,)))
-            feature, now = judge_repeats(before, feature, text, earlier)
-            repeats[i] = tuple(now)
+            feature = (grow if encoder.auto else grow_published)(before, values, text, n_rows)
+        if encoder.auto and text is not None and values and not before.declared:
+            n_cells, hashes = repeats.get(i) or (n_before if before.codes else 0, None)
+            repeats[i] = n_cells + text.n_present, hashes
+            if feature is not before or feature.kind == IDENTIFIER:
+                feature, now = judge_repeats(before, feature, text.values, Repeats(*repeats[i]))
+                repeats[i] = tuple(now)
         if feature is not before:
             features[i] = feature
             if encoder.auto and text is not None:
