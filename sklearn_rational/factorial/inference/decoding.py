@@ -93,6 +93,10 @@ def best_path(
         total, place = total + recent[0][1].evidence.sum(), 0
         for steps, lattice in recent:
             place = _trace_back(lattice, place, steps.start, *path)
+    # A switch could lie anywhere in a gap. It is put at the reading that shows it.
+    is_gap = np.isnan(readings.values).all(axis=0) & ~readings.starts
+    latest = np.maximum.accumulate(np.arange(n_steps) * ~is_gap)
+    counts[:, is_gap], path.fraction[is_gap] = counts[:, latest[is_gap]], 1
     return path, float(total)
 
 

@@ -24,8 +24,8 @@ class Pulses(NamedTuple):
 
 def step_noise(signal: FloatArray) -> FloatArray:
     """The standard deviation of each channel's change in a step, which jumps do not inflate."""
-    changes = np.abs(np.diff(signal, axis=1))
-    return np.median(changes, axis=1) / 0.6745 if changes.shape[1] else np.ones(len(signal))
+    changes = (np.abs(np.diff(channel[~np.isnan(channel)])) for channel in signal)
+    return np.array([np.median(c) / 0.6745 if len(c) else 1.0 for c in changes])
 
 
 def find_edges(signal: FloatArray) -> tuple[IntArray, FloatArray]:

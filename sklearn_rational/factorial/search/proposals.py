@@ -11,7 +11,7 @@ from sklearn_rational.factorial.emissions.model import Model, Rotation
 from sklearn_rational.factorial.inference.decoding import QUICK, Path, best_path
 from sklearn_rational.factorial.search import edges, spectra, starts
 from sklearn_rational.factorial.search.refit import Refit, new_groups, oriented, refit
-from sklearn_rational.factorial.search.separation import Separator, recurring_jumps, two_levels
+from sklearn_rational.factorial.search.separation import TWO_PEAKS, Separator, recurring_jumps, two_levels
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 SURPRISING = 4.0  # standard errors
@@ -113,17 +113,23 @@ class Proposals:
     def shifts(self, fit: Refit) -> Iterator[Model]:
         """Births from a background that keeps to two levels, perhaps reached with a lag."""
         model, trials = fit.model, []
-        for d in np.flatnonzero(model.background.moves):
-            on, explained = two_levels(fit.level[d])
-            n_runs = np.count_nonzero(on[1:] != on[:-1])
-            if explained < 0.75 or n_runs > 0.01 * len(on) + 2:
+        splits = [two_levels(level) for level in fit.level]
+        for d in np.argsort([-explained for _, explained in splits], kind="stable")[:3]:
+            on, explained = splits[d]
+            n_switches = np.count_nonzero(on[1:] != on[:-1])
+            if explained < TWO_PEAKS or n_switches > 0.01 * len(on) + 2:
+                continue
+            if not model.background.moves[d]:
                 continue
             signal = spectra.filled(fit.residual)
             weight = signal[:, on].mean(axis=1) - signal[:, ~on].mean(axis=1)
+            options = []
             for lag in LAGS:
                 early = round(np.log(0.5) / np.log(lag)) if lag else 0
+                row = on[np.minimum(np.arange(len(on)) + early, len(on) - 1)]
+                is_near = maximum_filter1d(np.diff(row, prepend=row[0]), 3 + 4 * early)
                 path = fit.path._replace(
-                    counts=np.vstack([fit.path.counts, np.append(on[early:], [on[-1]] * early).astype(np.int8)])
+                    counts=np.vstack([fit.path.counts, row]), regime=fit.path.regime * ~is_near
                 )
                 lags = model.background.lag.copy()
                 lags[d] = lag or lags[d]
@@ -131,12 +137,13 @@ class Proposals:
                     groups=model.groups.join(new_groups(weight[None])),
                     background=model.background._replace(lag=lags),
                 )
-                trials.append(self.refit(*starts.upright(trial, path, self.priors)))
+                trial, path = starts.upright(trial, path, self.priors)
+                options.append(refit(self.readings, trial, path, self.priors, rethink=False))
+            best = max(options, key=lambda option: option.log_joint)
+            trials.append(self.refit(best.model, best.path))
+            if DEBUG: print("   shift", d, explained, n_switches, [round(o.log_joint - fit.log_joint) for o in options+trials[-1:]], trials[-1].model.background.lag, trials[-1].model.groups.weights[-1:])
         trials.sort(key=lambda trial: -trial.log_joint)
-        for trial in trials[:2]:
-            if DEBUG: print("   shift", trial.log_joint - fit.log_joint, trial.model.background.lag)
-            if trial.log_joint > fit.log_joint - 50:
-                yield trial.model
+        yield from (trial.model for trial in trials if trial.log_joint > fit.log_joint - 100)
 
     def pulses(self, fit: Refit) -> Iterator[Model]:
         """Births from the pulses that recur in the residual."""
@@ -145,9 +152,10 @@ class Proposals:
             return
         values = model.rotation.apply(self.readings.values)
         load = model.groups.weights.T @ fit.path.counts
-        signal = spectra.filled(np.where(fit.path.fraction < 1, np.nan, values - load))
+        values = np.where(fit.path.fraction < 1, np.nan, values - load)
+        signal = spectra.held(values)
         unit = np.sqrt(2 * model.background.noise[0] + model.background.drift[0])
-        unit = np.maximum(unit, edges.step_noise(signal))
+        unit = np.maximum(unit, edges.step_noise(values))
         for group, on in islice(starts.pulse_groups(signal, unit, self.priors.positive), 4):
             larger = model._replace(groups=model.groups.join(group))
             is_new = not starts.is_resizing(on, signal - signal.mean(axis=1)[:, None], fit.path.counts, model.groups.weights)
@@ -162,7 +170,8 @@ class Proposals:
             return
         scaled = model.groups.weights * np.sqrt(precision_of(model))
         saving = 5 * len(model.baseline) + 20 - 2 * fit.log_path  # a generous bound
-        for m in np.argsort(-fit.log_path, kind="stable"):
+        doubtful = []
+        for m in np.argsort(-fit.log_path, kind="stable").tolist():
             others = np.delete(scaled, m, axis=0)
             stand_ins = np.vstack([others, -others, np.zeros_like(scaled[m])])
             left = scaled[m] - stand_ins
@@ -170,9 +179,13 @@ class Proposals:
             unique = (nearest + (stand_ins**2).sum(axis=1)).min() / (scaled[m] @ scaled[m] + 1e-12)
             if fit.evidence[m] * unique > saving[m]:
                 continue
+            doubtful += [m] * bool(fit.evidence[m] < saving[m])
             smaller, path = without(model, fit.path, [m])
             yield smaller
             yield self.refit(smaller, path).model  # the background may take its work over
+        if doubtful and not is_plain(fit):  # together they may have stood for a shared factor
+            bare = self.refit(*without(model, fit.path, doubtful))
+            yield next(self.rotations(bare), bare.model)
 
     def _rough_deaths(self, fit: Refit) -> Iterator[Model]:
         """Where the wild regimes can stand in for any chain, each is tried on its own runs."""

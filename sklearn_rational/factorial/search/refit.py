@@ -16,6 +16,9 @@ from sklearn_rational.factorial.series import Priors, Readings
 
 N_REGIMES = 4
 MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain has no one size
+LAGS = (0.0, 0.5, 0.8, 0.9, 0.95)
+MOST_TURNS, LEAST_GAIN = 6, 3.0
+import os; WANDER = float(os.environ.get('W', 10))
 LEAST_RATE = 1e-4  # events a step
 
 
@@ -40,23 +43,38 @@ class Regression(Conditional):
         self.width = priors.weight_variance[:n] / model.rotation.unit**2
         self.least_noise = least_noise(readings, priors) / model.rotation.unit**2
 
+    def gram(self, lags: FloatArray) -> FloatArray:
+        """For each channel, the inner products of the whitened design and, last, readings."""
+        (n_terms, n_steps), background = self.design.shape, self.background
+        noise, drift = self.variances(background)
+        white, means = np.empty((n_steps, n_terms + 1)), np.empty((2, n_terms + 1))
+        gram = np.empty((len(noise), n_terms + 1, n_terms + 1))
+        for lag in np.unique(lags):
+            design = self.design.T.copy()
+            if lag:
+                design[:, :-1] = lagged(self.design[:-1], lag, self.starts).T
+            for d in np.flatnonzero(lags == lag):
+                kalman.whiten(
+                    design, self.values[d], noise[d], drift[d], *background.memory[:, d],
+                    background.spread[d], self.starts, means, white,
+                )  # fmt: skip
+                gram[d] = white.T @ white
+        return gram
+
+    def choose_lags(self) -> None:
+        """Give each channel the lag that leaves the least squared error, by BIC."""
+        costs = []
+        for lag in LAGS:
+            gram = self.gram(np.full(len(self.values), lag))
+            ridge = gram[:, :-1, :-1] + np.eye(len(self.design)) / self.width[:, None, None]
+            explained = gram[:, -1:, :-1] @ np.linalg.solve(ridge, gram[:, :-1, -1:])
+            costs.append((lag > 0) * np.log(len(self.starts)) - explained[:, 0, 0])
+        self.background = self.background._replace(lag=np.array(LAGS)[np.argmin(costs, axis=0)])
+
     def fit_weights(self) -> tuple[FloatArray, FloatArray]:
         """Generalised least squares. Return each channel's log Occam factor, and each weight's
         squared distance from zero in standard errors."""
-        (n_terms, n_steps), background = self.design.shape, self.background
-        noise, drift = self.variances(background)
-        design, white = np.ascontiguousarray(self.design.T), np.empty((n_steps, n_terms + 1))
-        gram, means = np.empty((len(noise), n_terms + 1, n_terms + 1)), np.empty((2, n_terms + 1))
-        for d, ((a, b), lag) in enumerate(zip(background.memory.T, background.lag, strict=True)):
-            columns = design
-            if lag:
-                columns = design.copy()
-                columns[:, :-1] = lagged(self.design[:-1], lag, self.starts).T
-            kalman.whiten(
-                columns, self.values[d], noise[d], drift[d], a, b, background.spread[d],
-                self.starts, means, white,
-            )  # fmt: skip
-            gram[d] = white.T @ white
+        gram, n_terms = self.gram(self.background.lag), len(self.design)
         precision = gram[:, :-1, :-1]
         precision = precision + np.eye(n_terms) * (1 / self.width[:, None, None] + 1e-12 * precision)
         least = self.priors.least(n_terms - 1).T[: len(gram)]
@@ -86,23 +104,33 @@ class Regression(Conditional):
         spread = (fit.level**2).mean(axis=1) * background.moves
         return background._replace(noise=noise, drift=drift, spread=spread)
 
-    def fit_variances(self) -> None:
-        fit, groups = self.smooth(self.residual(), self.background), self.groups
-        squares = groups.weights**2
-        if self.priors.robust:
-            least = 0.01 / (squares @ (1 / self.background.noise[0]) + 1e-9)  # too small to matter
-            prompt = squares * (1 - self.background.lag) ** 2
-            size = _ratio(self.switches, prompt, fit.drift_seen, fit.drift_expected)
-            own = _ratio(self.was_on, squares, fit.noise_seen, fit.noise_expected)
-            self.groups = groups._replace(
-                size_variance=np.minimum(
-                    np.maximum(groups.size_variance, least) * size, MOST_SIZE_VARIANCE
-                ),
-                chain_noise=np.minimum(
-                    np.maximum(groups.chain_noise, least) * own, MOST_CHAIN_NOISE
-                ),
-            )
-        self.background = self.refitted_background(self.background, fit)
+    def fit_variances(self, most_turns: int) -> tuple[FloatArray, kalman.Smoothed]:
+        """Refit the variances until that gains little; return the residual and its smoothing."""
+        residual = self.residual()
+        fit = self.smooth(residual, self.background)
+        log_likelihood = fit.log_likelihood.sum()
+        for _ in range(most_turns):
+            self.background = self.refitted_background(self.background, fit)
+            if self.priors.robust:
+                self.groups = self.refitted_groups(fit)
+            fit, before = self.smooth(residual, self.background), log_likelihood
+            if (log_likelihood := fit.log_likelihood.sum()) < before + LEAST_GAIN:
+                break
+        return residual, fit
+
+    def refitted_groups(self, fit: kalman.Smoothed) -> Groups:
+        """The same step for each group's variances, which stay just large enough to grow again."""
+        groups, squares = self.groups, self.groups.weights**2
+        least = 0.01 / (squares @ (1 / self.background.noise[0]) + 1e-9)
+        prompt = squares * (1 - self.background.lag) ** 2
+        size = _ratio(self.switches, prompt, fit.drift_seen, fit.drift_expected)
+        size *= np.maximum(groups.size_variance, least)
+        own = _ratio(self.was_on, squares, fit.noise_seen, fit.noise_expected)
+        own *= np.maximum(groups.chain_noise, least)
+        return groups._replace(
+            size_variance=np.minimum(size, MOST_SIZE_VARIANCE),
+            chain_noise=np.minimum(own, MOST_CHAIN_NOISE),
+        )
 
     def choose_memory(self) -> None:
         """Give each channel the best of its present background, Whittle's, and a random walk."""
@@ -110,25 +138,33 @@ class Regression(Conditional):
         memory, drift, noise = spectra.likeliest_memory(residual)
         if not (memory.any() or current.memory.any()):
             return
-        signal, walk = spectra.filled(residual), np.outer([1.0, 0.0], np.ones(len(noise)))
-        calm = current.noise[0] + current.drift[0]
-        wilder = (current.noise + current.drift - calm) / 2
-        options, shifts = [current], [np.zeros(len(noise))]
-        for form, shift in ((memory, signal.mean(axis=1)), (walk, np.median(signal, axis=1))):
-            scale, moves = np.minimum(calm / (drift + noise), 1), form.any(axis=0)
-            own = np.maximum(noise * scale, self.least_noise)
-            step = np.where((form == memory).all(axis=0), drift * scale, 0.3 * calm)
+        signal, n = spectra.filled(residual), len(noise)
+        calm, zeros = current.noise[0] + current.drift[0], np.zeros(n)
+        wilder, mean = (current.noise + current.drift - calm) / 2, signal.mean(axis=1)
+        # Whittle's variances are averages over the regimes, so they may be too large for the calm.
+        shrink = 1 if self.regimes[0].mean() > 0.99 else np.minimum(calm / (drift + noise), 1)
+        options, shifts = [current], [zeros]
+        for form, step, own, shift in (
+            (memory, drift * shrink, noise * shrink, mean),
+            (np.outer([1.0, 0.0], zeros + 1), calm / 10, calm, np.median(signal, axis=1)),
+            (np.zeros((2, n)), zeros, calm, mean),
+        ):
+            moves, own = form.any(axis=0), np.maximum(own, self.least_noise)
             spread = np.mean((signal - shift[:, None]) ** 2, axis=1) * moves
             options.append(
                 Background(form, (step + wilder) * moves, own + wilder, spread, current.lag)
             )
             shifts.append(shift)
-        scores = np.empty((len(options), len(noise)))
+        scores = np.full((len(options), n), -np.inf)
         for i, shift in enumerate(shifts):
             centred = residual - shift[:, None]
-            for _ in range(3 if i else 1):
-                options[i] = self.refitted_background(options[i], self.smooth(centred, options[i]))
-            scores[i] = self.smooth(centred, options[i]).log_likelihood - self.cost(options[i])
+            for turn in range(MOST_TURNS):
+                fit, before = self.smooth(centred, options[i]), scores[i].copy()
+                scores[i] = fit.log_likelihood - self.cost(options[i])
+                rise = scores[i] - before
+                options[i] = self.refitted_background(options[i], fit)
+                if turn and ((rise < 1) | (scores[i] + 5 * rise < scores.max(axis=0))).all():
+                    break
         best = scores.argmax(axis=0)
         self.background = Background(*(_choose(best, f) for f in zip(*options, strict=True)))
         self.baseline = self.baseline + _choose(best, tuple(shifts))
@@ -243,11 +279,11 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     regression = Regression(readings, model, path, priors)
     if rethink and priors.robust and n:
         regression.choose_memory()
-    regression.fit_variances()
+        if model.background.lag.any():
+            regression.choose_lags()
     log_weights, distances = regression.fit_weights()
-    regression.fit_variances()
-    residual, background = regression.residual(), regression.background
-    fit = regression.smooth(residual, background)
+    residual, fit = regression.fit_variances(MOST_TURNS)
+    background = regression.background
     groups, baseline, level = regression.groups, regression.baseline, fit.level
     for d in np.flatnonzero(background.memory.sum(axis=0) > 1 - 1e-9):  # no mean to revert to
         shift = np.median(level[d])
@@ -258,6 +294,7 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
     log_likelihood += readings.log_spike[path.regime == n_regimes].sum() - readings.log_ways.sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
+    log_occam -= WANDER * np.log1p(background.spread / (background.noise[0] + background.drift[0])).sum() if 0 else WANDER * np.log1p(background.spread / 0.01).sum()
     log_occam -= np.count_nonzero(model.rotation.mirrors) * np.log(len(starts)) / 2
     errors = fit.innovation / np.sqrt(fit.variance)
 

@@ -62,6 +62,14 @@ def likeliest_memory(residual: FloatArray) -> tuple[FloatArray, FloatArray, Floa
     return memory[:, best], ratio[best] * noise, noise
 
 
+def held(values: FloatArray) -> FloatArray:
+    """A copy in which each gap repeats the reading before it, which keeps edges sharp."""
+    is_seen = ~np.isnan(values)
+    first = is_seen.argmax(axis=1)[:, None]
+    latest = np.maximum.accumulate(np.where(is_seen, np.arange(values.shape[1]), first), axis=1)
+    return np.nan_to_num(np.take_along_axis(values, latest, axis=1))
+
+
 def filled(residual: FloatArray) -> FloatArray:
     """A copy with straight lines across the gaps."""
     signal, gaps = residual.copy(), np.isnan(residual)

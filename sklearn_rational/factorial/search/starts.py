@@ -78,23 +78,26 @@ def _least_squares(signal: FloatArray, counts: np.ndarray) -> tuple[FloatArray, 
 def _from_counts(
     readings: Readings, priors: Priors, signal: FloatArray, counts: np.ndarray, copies: int = 1
 ) -> Model:
+    """The model of these counts, which like ``signal`` leave out the steps with no reading."""
     weights, residual = _least_squares(signal, counts)
+    counts = counts[:, np.maximum(np.cumsum(~np.isnan(readings.values).all(axis=0)) - 1, 0)]
     model = bare_model(readings, priors, residual.var(axis=1), walks=False)
     groups = new_groups(weights[:-1])._replace(copies=np.full(len(counts), copies))
     model, path = model._replace(groups=groups, baseline=weights[-1]), calm_path(counts)
     return refit(readings, *upright(model, path, priors), priors, rethink=True).model
 
 
-def _log_prior(states: np.ndarray, readings: Readings, priors: Priors) -> float:
-    n_steps = len(readings.starts)
-    counts = prior.count_transitions(states, readings.starts)
-    cost = len(states) * len(readings.values) * np.log(n_steps) / 4
+def _log_prior(states: np.ndarray, starts: BoolArray, n_channels: int, priors: Priors) -> float:
+    n_steps = len(starts)
+    counts = prior.count_transitions(states, starts)
+    cost = len(states) * n_channels * np.log(n_steps) / 4
     return prior.log_marginal(counts, n_steps, priors.given) - cost
 
 
 def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, tick: Tick) -> Model:
     """Separate one chain after another from the rest, for as long as each seems to pay."""
-    signal, starts = tamed(readings.values), readings.starts
+    seen = ~np.isnan(readings.values).all(axis=0)
+    signal, starts = tamed(readings.values[:, seen]), readings.starts[seen]
     states = np.empty((0, len(starts)), bool)
     weights, residual = _least_squares(signal, states)
     for is_last in (False, True):
@@ -105,7 +108,7 @@ def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, ti
             jumps = islice(recurring_jumps(residual / spread, 3, rng), 2)
             for path in map(separator.path, jumps):
                 if path.any() and not path.all():
-                    cost = -_log_prior(path[None], readings, priors)
+                    cost = -_log_prior(path[None], starts, len(signal), priors)
                     if separator.gain(path) > GROW * cost and not is_resizing(
                         path, residual, states, weights[:-1]
                     ):
@@ -174,8 +177,8 @@ def from_pulses(readings: Readings, priors: Priors) -> Model | None:
     """Chains for the pulses that recur, on a random walk that takes up the other jumps."""
     if readings.n_gaussian < len(readings.values):
         return None
-    signal, n = spectra.filled(readings.values), readings.n_gaussian
-    unit = np.maximum(edges.step_noise(signal), np.sqrt(2 * least_noise(readings, priors)))
+    signal, n = spectra.held(readings.values), readings.n_gaussian
+    unit = np.maximum(edges.step_noise(readings.values), np.sqrt(2 * least_noise(readings, priors)))
     model = bare_model(readings, priors, unit**2 / 2.3, walks=priors.robust)
     groups = model.groups
     for group, _ in islice(pulse_groups(signal, unit, priors.positive), MOST_PULSE_CHAINS + n):
@@ -198,7 +201,7 @@ def from_pulses(readings: Readings, priors: Priors) -> Model | None:
 
 def from_even_levels(readings: Readings, priors: Priors) -> Model | None:
     """One group of tied chains, if the series' main direction keeps to evenly spaced levels."""
-    signal = tamed(readings.values)
+    signal = tamed(readings.values[:, ~np.isnan(readings.values).all(axis=0)])
     direction = np.ones(len(signal))
     for _ in range(5):  # power iteration
         direction = signal @ (direction @ signal)
