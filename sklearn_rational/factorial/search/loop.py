@@ -31,6 +31,11 @@ class Scored(NamedTuple):
     score: float
     fit: Refit  # the parameters here are one refit ahead of those that were scored
 
+    @property
+    def prospect(self) -> float:
+        """What the next score should at least be; one path bounds the sum over all of them."""
+        return max(self.score, self.fit.log_joint) if self.score > -np.inf else self.score
+
 
 class Search:
     """The state of one search over these readings."""
@@ -63,6 +68,7 @@ class Search:
             rise = new.score - current.score
             if rise > 0:
                 current = new
+            rise = max(rise, new.prospect - current.score)
             if not rise > self.tolerance(current) or current.score + CATCH_UP * rise < rival:
                 break
         return current
@@ -82,10 +88,10 @@ class Search:
             if (model := other(readings, priors)) is not None:
                 found.append(self.evaluate(model, rethink=True))
                 self.log(other.__name__, found[-1])
-        found.sort(key=lambda scored: -scored.score)
+        found.sort(key=lambda scored: -scored.prospect)
         best = self.settle(found[0], 5)
         for scored in found[1:]:
-            if scored.score > best.score - 0.5 * readings.values.size:
+            if scored.prospect > best.score - 0.5 * readings.values.size:
                 scored = self.settle(scored, 5, best.score)
                 best = max(best, scored, key=lambda scored: scored.score)
         self.log("start", best)
@@ -132,7 +138,7 @@ class Search:
                 is_simpler = len(trial.fit.evidence) < len(best.fit.evidence)
                 wanted = best.score + (0 if is_simpler else tolerance)
                 reach = 20 * tolerance if is_calm(best.fit) else 0
-                if wanted - reach < trial.score <= wanted:
+                if trial.score <= wanted < trial.prospect + reach:
                     trial = self.settle(trial, 2, wanted)
                 self.log("  try " + kind.__name__, trial)
                 if trial.score > wanted:

@@ -171,7 +171,7 @@ class Proposals:
         scaled = model.groups.weights * np.sqrt(precision_of(model))
         saving = 5 * len(model.baseline) + 20 - 2 * fit.log_path  # a generous bound
         doubtful = []
-        for m in np.argsort(-fit.log_path, kind="stable").tolist():
+        for m in np.argsort(fit.evidence / saving, kind="stable").tolist():
             others = np.delete(scaled, m, axis=0)
             stand_ins = np.vstack([others, -others, np.zeros_like(scaled[m])])
             left = scaled[m] - stand_ins
@@ -292,6 +292,7 @@ class Proposals:
                     floor=np.where(rotation.mirrors.any(axis=0), -np.inf, model.floor),
                 )
                 trials.append(self.refit(self.refit(trial, fit.path).model, fit.path))
+        if DEBUG: print('   rot', [(round(t.log_joint - fit.log_joint), t.model.rotation, t.model.background.memory[0]) for t in trials])
         best = max(trials, key=lambda trial: trial.log_joint, default=fit)
         if best.log_joint > fit.log_joint + 10:
             yield best.model

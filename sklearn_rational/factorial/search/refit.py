@@ -18,7 +18,7 @@ N_REGIMES = 4
 MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain has no one size
 LAGS = (0.0, 0.5, 0.8, 0.9, 0.95)
 MOST_TURNS, LEAST_GAIN = 6, 3.0
-import os; WANDER = float(os.environ.get('W', 10))
+import os; WANDER = float(os.environ.get('W', 5))
 LEAST_RATE = 1e-4  # events a step
 
 

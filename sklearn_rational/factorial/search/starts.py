@@ -24,6 +24,7 @@ from sklearn_rational.factorial.search.separation import Separator, recurring_ju
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 MOST_CHAINS = 60
+LEAST_PERSISTENCE = 0.2  # the correlation between a path's neighbouring steps
 MOST_PULSE_CHAINS = 11
 
 
@@ -107,7 +108,7 @@ def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, ti
             separator = Separator(residual / spread, starts, rng)
             jumps = islice(recurring_jumps(residual / spread, 3, rng), 2)
             for path in map(separator.path, jumps):
-                if path.any() and not path.all():
+                if is_persistent(path):
                     cost = -_log_prior(path[None], starts, len(signal), priors)
                     if separator.gain(path) > GROW * cost and not is_resizing(
                         path, residual, states, weights[:-1]
@@ -157,6 +158,13 @@ def pulse_groups(
         group = new_groups(np.median(sizes, axis=0)[None] * unit, on.mean(), len(sizes) / n_steps)
         spread = np.array([edges.SIZE_SPREAD**2])
         yield group._replace(size_variance=spread, chain_noise=spread / 25), on
+
+
+def is_persistent(on: BoolArray) -> bool:
+    """Whether neighbouring steps of a path agree far more often than chance would have it."""
+    share = on.mean()
+    together = np.count_nonzero(on[1:] & on[:-1]) / len(on) - share**2
+    return bool(together > LEAST_PERSISTENCE * share * (1 - share))
 
 
 def is_resizing(on: BoolArray, residual: FloatArray, counts: np.ndarray, weights: FloatArray) -> bool:
