@@ -13,6 +13,7 @@ MOST_PULSES = 1200
 REACH = 24  # edges between the two ends of a pulse
 MISMATCH = 0.15  # between the two ends of a pulse, as a share of its size
 SIZE_SPREAD = 0.05  # among the pulses of one chain
+FEWEST_BLIPS = 12  # pulses of one step; fewer of one size may be spikes that agree by chance
 MOST_LEVELS = 17
 
 
@@ -87,7 +88,8 @@ def recurring_pulses(signal: FloatArray, positive: bool) -> Iterator[Pulses]:
         is_left &= distance[centre] >= 6
         signs = np.sign(inner[centre, members])
         agree = members[signs == (np.sign(signs.sum()) or 1)]
-        if len(agree) > 1:
+        n_long = np.count_nonzero((pulses.ends - pulses.begins)[agree] > 1)
+        if n_long > 1 or len(agree) >= FEWEST_BLIPS:
             yield Pulses(*(field[agree] for field in pulses))
 
 

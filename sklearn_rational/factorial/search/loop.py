@@ -93,6 +93,8 @@ class Search:
         for scored in found[1:]:
             if scored.prospect > best.score - 0.5 * readings.values.size:
                 scored = self.settle(scored, 5, best.score)
+                if len(readings.values) > 1 and not is_calm(best.fit):  # too early to tell
+                    best, scored = self.ascend(best)[0], self.ascend(scored)[0]
                 best = max(best, scored, key=lambda scored: scored.score)
         self.log("start", best)
         return best

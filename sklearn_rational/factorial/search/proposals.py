@@ -36,6 +36,18 @@ def coincidence(fit: Refit) -> FloatArray:
     return np.triu(switches @ switches.T / np.sqrt(chance + 0.2), 1)
 
 
+def stands_apart(on: BoolArray, residual: FloatArray) -> bool:
+    """Whether few steps lie midway between those of a path and the rest, as with two peaks but
+    not with skewed noise."""
+    on = on if on.mean() < 0.5 else ~on
+    high, low = np.median(residual[:, on], axis=1), np.median(residual[:, ~on], axis=1)
+    direction = (high - low) / (residual[:, ~on].var(axis=1) + 1e-12)
+    place = (direction @ residual - direction @ low) / (direction @ (high - low) + 1e-300)
+    midway, at_peak = (np.count_nonzero(np.abs(place - at) < 0.15) for at in (0.5, 1))
+    is_one_size = np.mean(np.abs(place[on] - 1) < 0.35) > 0.6
+    return bool(midway < 0.7 * at_peak and is_one_size and on.sum() >= edges.FEWEST_BLIPS)
+
+
 def is_calm(fit: Refit) -> bool:
     return bool(np.mean(fit.path.regime > 0) < 0.01)
 
@@ -84,31 +96,46 @@ class Proposals:
     def refit(self, model: Model, path: Path) -> Refit:
         return refit(self.readings, model, path, self.priors, rethink=True)
 
+    def born(self, fit: Refit, on: BoolArray, lag: FloatArray | None = None) -> tuple[Model, Path]:
+        """The fit with one more chain, of this path."""
+        model, residual = fit.model, starts.tamed(fit.residual)
+        high, low = (residual @ part / part.sum() for part in (on, ~on))
+        model = model._replace(
+            groups=model.groups.join(new_groups((high - low)[None])), baseline=model.baseline + low
+        )
+        path = fit.path._replace(counts=np.vstack([fit.path.counts, on]))
+        return starts.upright(model, path, self.priors)
+
     def separations(self, fit: Refit) -> Iterator[Model]:
         """Births that bring their own path, from the residual."""
-        spread = np.sqrt(1 / precision_of(fit.model))[:, None]
-        signal = starts.tamed(fit.residual) / spread
-        separator = Separator(signal, self.readings.starts, self.rng)
-        jumps = chain.from_iterable(
-            islice(recurring_jumps(signal, window, self.rng), n)
-            for window, n in ((3, 2), (1, 1), (10, 1), (40, 1))
-        )
-        paths = chain(map(separator.path, chain(jumps, separator.slowest())), separator.splits())
-        tried: list[np.ndarray] = []
-        for on in paths:
-            if on.all() or not on.any() or any(np.mean(on != old) < 0.1 * on.mean() for old in tried):
+        model, residual, tried = fit.model, starts.tamed(fit.residual), []
+        for on in self._paths(model, residual):
+            is_repeat = any(np.mean(on != old) < 0.1 * on.mean() for old in tried)
+            if on.all() or not on.any() or is_repeat:
                 continue
             tried.append(on)
-            if starts.is_resizing(on, signal * spread, fit.path.counts, fit.model.groups.weights):
+            if starts.is_resizing(on, residual, fit.path.counts, model.groups.weights):
                 continue
-            high, low = (signal @ part / part.sum() * spread[:, 0] for part in (on, ~on))
-            groups = fit.model.groups.join(new_groups((high - low)[None]))
-            model = fit.model._replace(groups=groups, baseline=fit.model.baseline + low)
-            path = fit.path._replace(counts=np.vstack([fit.path.counts, on]))
-            trial = self.refit(*starts.upright(model, path, self.priors))
+            if not (starts.is_persistent(on) or stands_apart(on, residual)):
+                continue
+            trial = self.refit(*self.born(fit, on))
             # One path stands for all of them here, which understates a chain's worth.
             if trial.log_joint - 0.4 * trial.log_path[-1:].sum() > fit.log_joint:
                 yield trial.model
+
+    def _paths(self, model: Model, residual: FloatArray) -> Iterator[BoolArray]:
+        """From the residual's broad outline if it has a background, and then from its detail."""
+        starts_ = self.readings.starts
+        if model.background.moves.any() and len(residual) > 1:
+            signal = model.rotation.undo(residual) / starts.COARSE
+            separator = Separator(signal, starts_, self.rng, np.ones(len(signal)))
+            yield from map(separator.path, islice(recurring_jumps(signal, 3, self.rng), 2))
+        signal = residual * np.sqrt(precision_of(model))[:, None]
+        separator = Separator(signal, starts_, self.rng)
+        for window, n_tries in ((3, 2), (1, 1), (10, 1), (40, 1)):
+            yield from map(separator.path, islice(recurring_jumps(signal, window, self.rng), n_tries))
+        yield from map(separator.path, separator.slowest())
+        yield from separator.splits()
 
     def shifts(self, fit: Refit) -> Iterator[Model]:
         """Births from a background that keeps to two levels, perhaps reached with a lag."""

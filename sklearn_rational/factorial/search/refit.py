@@ -19,6 +19,9 @@ MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain 
 LAGS = (0.0, 0.5, 0.8, 0.9, 0.95)
 MOST_TURNS, LEAST_GAIN = 6, 3.0
 import os; WANDER = float(os.environ.get('W', 5))
+WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
+SMALL_WANDER = 0.01
+USUAL_SIZE_VARIANCE = 0.03**2
 LEAST_RATE = 1e-4  # events a step
 
 
@@ -84,7 +87,8 @@ class Regression(Conditional):
         if self.priors.positive and len(self.rotation.mirrors):
             weights = np.maximum(self.rotation.undo(mode[:-1].T), 0)
             self.groups = self.groups._replace(weights=self.rotation.apply(weights).T)
-        certainty = 1 / np.linalg.inv(precision).diagonal(axis1=1, axis2=2).T
+        doubt = np.linalg.inv(precision).diagonal(axis1=1, axis2=2).T
+        certainty = 1 / np.clip(doubt, 1 / precision.diagonal(axis1=1, axis2=2).T, self.width)
         return log_spike_and_slab(mode, certainty, self.width), (mode**2 * certainty)[:-1]
 
     def refitted_background(self, background: Background, fit: kalman.Smoothed) -> Background:
@@ -99,6 +103,7 @@ class Regression(Conditional):
                 (background.drift, default.drift, fit.drift_seen, fit.drift_expected),
             )
         )
+        noise, drift = (np.minimum(v, WIDEST * self.width) for v in (noise, drift))
         noise = np.maximum(noise, np.maximum(noise[0], self.least_noise))
         drift = np.maximum(drift, np.maximum(drift[0], 1e-9 * noise[0])) * background.moves
         spread = (fit.level**2).mean(axis=1) * background.moves
@@ -123,10 +128,14 @@ class Regression(Conditional):
         groups, squares = self.groups, self.groups.weights**2
         least = 0.01 / (squares @ (1 / self.background.noise[0]) + 1e-9)
         prompt = squares * (1 - self.background.lag) ** 2
-        size = _ratio(self.switches, prompt, fit.drift_seen, fit.drift_expected)
-        size *= np.maximum(groups.size_variance, least)
-        own = _ratio(self.was_on, squares, fit.noise_seen, fit.noise_expected)
-        own *= np.maximum(groups.chain_noise, least)
+        size = _stepped(
+            np.maximum(groups.size_variance, least), self.switches, prompt,
+            fit.drift_seen, fit.drift_expected, USUAL_SIZE_VARIANCE,
+        )  # fmt: skip
+        own = _stepped(
+            np.maximum(groups.chain_noise, least), self.was_on, squares,
+            fit.noise_seen, fit.noise_expected, least,
+        )  # fmt: skip
         return groups._replace(
             size_variance=np.minimum(size, MOST_SIZE_VARIANCE),
             chain_noise=np.minimum(own, MOST_CHAIN_NOISE),
@@ -180,11 +189,18 @@ def _choose(best: np.ndarray, options: tuple[FloatArray, ...]) -> FloatArray:
     return np.choose(best, options)
 
 
-def _ratio(
-    steps: FloatArray, channels: FloatArray, seen: FloatArray, expected: FloatArray
+def _stepped(
+    variance: FloatArray,
+    steps: FloatArray,
+    channels: FloatArray,
+    seen: FloatArray,
+    expected: FloatArray,
+    usual: FloatArray | float,
 ) -> FloatArray:
+    """One fixed-point step for variances that apply at these steps, to these channels, under a
+    prior worth one observation of the ``usual`` value."""
     above, below = (((steps @ part.T) * channels).sum(axis=1) for part in (seen, expected))
-    return (above + 1e-100) / (below + 1e-100)
+    return (variance**2 * above + usual) / (variance * below + 1)
 
 
 def least_noise(readings: Readings, priors: Priors) -> FloatArray:
@@ -294,7 +310,8 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
     log_likelihood += readings.log_spike[path.regime == n_regimes].sum() - readings.log_ways.sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
-    log_occam -= WANDER * np.log1p(background.spread / (background.noise[0] + background.drift[0])).sum() if 0 else WANDER * np.log1p(background.spread / 0.01).sum()
+    wander = model.rotation.undo(level * background.moves[:, None]).var(axis=1)
+    log_occam -= WANDER * np.log1p(wander / SMALL_WANDER).sum()
     log_occam -= np.count_nonzero(model.rotation.mirrors) * np.log(len(starts)) / 2
     errors = fit.innovation / np.sqrt(fit.variance)
 

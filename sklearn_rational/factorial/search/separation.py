@@ -81,13 +81,15 @@ class Separator:
     step, a vector autoregression. Treating them as white noise would blend them into the chain.
     """
 
-    def __init__(self, residual: FloatArray, starts: BoolArray, rng: np.random.Generator) -> None:
+    def __init__(self, residual: FloatArray, starts: BoolArray, rng: np.random.Generator, floor: FloatArray | None = None) -> None:
         self.basis = principal_directions(residual, rng)
         if self.basis is not None:
             residual = self.basis.T @ residual
         self.signal, self.starts = residual - residual.mean(axis=1, keepdims=True), starts
         self.same = self.signal @ self.signal.T / len(starts)
         self.same += (1e-4 * self.same.diagonal().mean() + 1e-9) * np.eye(len(residual))
+        if floor is not None:  # as if there were so much more white noise
+            self.same += np.diag(floor) if self.basis is None else self.basis.T * floor @ self.basis
         self.lagged = self.signal[:, 1:] @ self.signal[:, :-1].T / len(starts)
 
     def slowest(self) -> FloatArray:

@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial.emissions.model import Rotation
 
-MOST_FACTORS = 6
+MOST_FACTORS, FEW_CHANNELS = 6, 40
 _EDGES = np.concatenate([[0], np.geomspace(1e-4, 0.1, 30), np.linspace(0.12, np.pi + 1e-9, 130)])
 
 
@@ -102,15 +102,22 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
     if not n_factors:
         return None
     directions, own = directions[:, :n_factors], np.ones(n_channels)
-    for _ in range(15):  # maximum likelihood factor analysis, by subspace iteration
-        scaled = errors / np.sqrt(own * n_steps)[:, None]
+    errors /= np.sqrt(n_steps)
+    if n_channels <= FEW_CHANNELS:  # a square root of the covariance is then quicker to work with
+        errors = np.linalg.qr(errors.T, mode="r").T
+    for _ in range(200):  # maximum likelihood factor analysis, by subspace iteration
+        scaled = errors / np.sqrt(own)[:, None]
         directions = np.linalg.qr(scaled @ (scaled.T @ directions))[0]
         projected = directions.T @ scaled
         sizes, turn = np.linalg.eigh(projected @ projected.T)
         directions = directions @ turn[:, ::-1]
         shared = directions**2 @ np.maximum(sizes[::-1] - 1, 0) * own
-        own = np.clip(own / (own + shared), 1e-6, 1) if n_channels > 2 else own
-    is_loaded = shared > 10 / n_steps
+        if n_channels == 2 or np.abs(own + shared - 1).max() < 1e-4 * (1 + n_channels // 8):
+            break
+        # The misfit of the diagonal, over the part of it that each channel's own noise governs.
+        leverage = np.maximum((1 - (directions**2).sum(axis=1)) ** 2, 0.05)
+        own = np.clip(own + (1 - own - shared) / leverage / 2, np.maximum(own / 2, 1e-6), 1)
+    is_loaded = shared > 4 / n_steps
     if np.count_nonzero(is_loaded) <= n_factors:
         return None
     mixed, directions = mixed[is_loaded], np.linalg.qr(directions[is_loaded])[0]

@@ -24,6 +24,8 @@ from sklearn_rational.factorial.search.separation import Separator, recurring_ju
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 MOST_CHAINS = 60
+ROUGH = 4  # the variance of a residual's changes over the variance that their median suggests
+COARSE = 0.15  # in standard units; finer detail is left to later births
 LEAST_PERSISTENCE = 0.2  # the correlation between a path's neighbouring steps
 MOST_PULSE_CHAINS = 11
 
@@ -82,10 +84,30 @@ def _from_counts(
     """The model of these counts, which like ``signal`` leave out the steps with no reading."""
     weights, residual = _least_squares(signal, counts)
     counts = counts[:, np.maximum(np.cumsum(~np.isnan(readings.values).all(axis=0)) - 1, 0)]
-    model = bare_model(readings, priors, residual.var(axis=1), walks=False)
+    model, path = bare_model(readings, priors, residual.var(axis=1), False), calm_path(counts)
+    n = readings.n_gaussian
+    if priors.robust and n:
+        errors = readings.values[:n] - weights[:-1, :n].T @ counts
+        unit, changes = _step_noise(errors, readings, priors), np.diff(residual[:n], axis=1)
+        if np.log(changes.var(axis=1) / unit**2 + 1).mean() > np.log(ROUGH):
+            model = bare_model(readings, priors, unit**2 / 2.3, walks=True)
+            path = path._replace(regime=_regimes(spectra.held(errors), model.background))
+        is_wild = np.abs(readings.values[:n]) > 3 * np.abs(signal[:n]).max(axis=1)[:, None]
+        path.regime[is_wild.any(axis=0)] = N_REGIMES
     groups = new_groups(weights[:-1])._replace(copies=np.full(len(counts), copies))
-    model, path = model._replace(groups=groups, baseline=weights[-1]), calm_path(counts)
+    model = model._replace(groups=groups, baseline=weights[-1])
     return refit(readings, *upright(model, path, priors), priors, rethink=True).model
+
+
+def _step_noise(values: FloatArray, readings: Readings, priors: Priors) -> FloatArray:
+    return np.maximum(edges.step_noise(values), np.sqrt(2 * least_noise(readings, priors)))
+
+
+def _regimes(signal: FloatArray, background: Background) -> np.ndarray:
+    """The regime that suits each step's change, with a leaning towards the calmer ones."""
+    widths, changes = 2 * background.noise + background.drift, np.diff(signal, prepend=signal[:, :1])
+    costs = (1 / widths) @ changes**2 + np.log(widths).sum(axis=1)[:, None]
+    return (costs + 4 * np.arange(N_REGIMES)[:, None]).argmin(axis=0).astype(np.int8)
 
 
 def _log_prior(states: np.ndarray, starts: BoolArray, n_channels: int, priors: Priors) -> float:
@@ -104,8 +126,8 @@ def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, ti
     for is_last in (False, True):
         while len(states) < min(MOST_CHAINS, 2 * len(signal) + 2):
             tick()
-            spread = residual.std(axis=1, keepdims=True) + 1e-3
-            separator = Separator(residual / spread, starts, rng)
+            spread = np.sqrt(residual.var(axis=1, keepdims=True) + COARSE**2)
+            separator = Separator(residual / spread, starts, rng, (COARSE / spread[:, 0]) ** 2)
             jumps = islice(recurring_jumps(residual / spread, 3, rng), 2)
             for path in map(separator.path, jumps):
                 if is_persistent(path):
@@ -133,7 +155,7 @@ def _decode_in_turn(signal: FloatArray, states: np.ndarray, starts: np.ndarray) 
     """Give each chain its best path under white noise, with the others held as they are."""
     for _ in range(2):
         weights, residual = _least_squares(signal, states)
-        scaled = weights[:-1] / (residual.var(axis=1) + 1e-6)
+        scaled = weights[:-1] / (residual.var(axis=1) + COARSE**2)
         pulls, overlap = scaled @ residual, scaled @ weights[:-1].T
         counts = prior.count_transitions(states, starts)
         rates = prior.on_probability(counts), prior.stay_probability(counts, 1, 1)
@@ -186,7 +208,7 @@ def from_pulses(readings: Readings, priors: Priors) -> Model | None:
     if readings.n_gaussian < len(readings.values):
         return None
     signal, n = spectra.held(readings.values), readings.n_gaussian
-    unit = np.maximum(edges.step_noise(readings.values), np.sqrt(2 * least_noise(readings, priors)))
+    unit = _step_noise(readings.values, readings, priors)
     model = bare_model(readings, priors, unit**2 / 2.3, walks=priors.robust)
     groups = model.groups
     for group, _ in islice(pulse_groups(signal, unit, priors.positive), MOST_PULSE_CHAINS + n):
@@ -197,11 +219,7 @@ def from_pulses(readings: Readings, priors: Priors) -> Model | None:
     baseline = np.maximum(np.median(signal, axis=1) - share @ groups.weights, model.floor)
     if not priors.robust:
         return model._replace(groups=new_groups(groups.weights), baseline=baseline)
-    # Each step is first put in the regime that suits its change.
-    widths = 2 * model.background.noise + model.background.drift
-    fits = (1 / widths) @ np.diff(signal, axis=1) ** 2 + np.log(widths).sum(axis=1)[:, None]
-    regime = (fits + 4 * np.arange(N_REGIMES)[:, None]).argmin(axis=0)
-    regime_rates = fit_regime_rates(regime, N_REGIMES + 1)[0]
+    regime_rates = fit_regime_rates(_regimes(signal, model.background), N_REGIMES + 1)[0]
     regime_rates[:, 2:] /= 3  # the chains will explain many of the jumps
     regime_rates /= regime_rates.sum(axis=1, keepdims=True)
     return model._replace(groups=groups, baseline=baseline, regime_rates=regime_rates, blur=0.3)
