@@ -25,6 +25,8 @@ from sklearn_rational.experiments._responses import draw_responses, respond
 from sklearn_rational.experiments._session import Session
 
 TRIALS_A_STRETCH = 15  # between two chances to resample
+# Resampling follows this power of the weights, since a learner who trails now may lead later.
+TEMPERING = 0.5
 LEAST_EFFECTIVE_SHARE = 0.5  # of the learners, below which they are resampled
 N_RUNS = 8  # independent estimates, whose spread gives the Monte Carlo error
 GROWTH = (1, 4, 16)  # the multiples of n_learners that are tried until that error is small
@@ -102,12 +104,12 @@ class Choices:
         logs, means, rng = np.full(n, -math.log(n)), [], np.random.default_rng(seeds[0])
         for start in range(0, session.n_trials, TRIALS_A_STRETCH):
             trials = slice(start, min(start + TRIALS_A_STRETCH, session.n_trials))
-            log_mass, offset = np.logaddexp.reduce(logs), rng.random()
-            weights = np.exp(logs - log_mass)
-            if n * (weights @ weights) * LEAST_EFFECTIVE_SHARE > 1:  # systematic resampling
-                parents = weights.cumsum()[:-1].searchsorted((offset + np.arange(n)) / n)
+            chances = np.exp(TEMPERING * (logs - logs.max()))
+            chances, offset = chances / chances.sum(), rng.random()
+            if n * (chances @ chances) * LEAST_EFFECTIVE_SHARE > 1:  # systematic resampling
+                parents = chances.cumsum()[:-1].searchsorted((offset + np.arange(n)) / n)
                 memories = memories.take(parents, 2 * TRIALS_A_STRETCH)
-                logs = np.full(n, log_mass - math.log(n))
+                logs = logs[parents] - np.log(n * chances[parents])
             elif memories.n_used.max() + TRIALS_A_STRETCH >= memories.stats.shape[2]:
                 memories = memories.take(np.arange(n), memories.stats.shape[2])
             beliefs = continue_learners(

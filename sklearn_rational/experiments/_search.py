@@ -27,7 +27,8 @@ LINE_NOISE = 0.1  # the share of a mutation that such a child gets as well
 CELLS_AN_AXIS = 12  # of the grid whose cells are the niches of a loss that names none
 
 SMOOTH_POINTS = 256  # that fill the space before a descent
-N_DESCENTS = 4
+# The ranks of those from which one starts. The best few often lie in a single valley.
+STARTS = [0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90]
 DIFFERENCE = 1e-6  # the step of a finite difference
 ENOUGH_PROGRESS = 1e-7  # of a step of the descent, relative to the loss
 MOST_ITERATIONS = 200
@@ -92,7 +93,7 @@ def descend(losses: Losses, n_axes: int, rng: np.random.Generator) -> FloatArray
         return here, (np.array(beside) - here) / steps
 
     points = _fill(SMOOTH_POINTS, n_axes, rng)
-    starts = points[np.argsort([outcome.loss for outcome in losses(points)])[:N_DESCENTS]]
+    starts = points[np.argsort([outcome.loss for outcome in losses(points)])[STARTS]]
     options = {"ftol": ENOUGH_PROGRESS, "maxiter": MOST_ITERATIONS}
     ends = [
         minimize(with_gradient, start, jac=True, bounds=[(0, 1)] * n_axes, options=options)
