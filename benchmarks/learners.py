@@ -1,19 +1,22 @@
-"""Time simulated learners, fit the six types, and recover parameters from simulated participants.
+"""Time simulated learners, fit curves and people's choices, and recover parameters and models.
 
-OMP_NUM_THREADS=1 python benchmarks/learners.py [speed] [fit] [recovery]
+OMP_NUM_THREADS=1 python benchmarks/learners.py [speed] [fit] [people] [recovery] [models]
 """
 
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
-from measuring import seconds
+from measuring import DATA, seconds
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.naive_bayes import CategoricalNB
 
 from sklearn_rational.experiments import (
     fit_choices,
     fit_curves,
+    fit_participants,
     five_four,
     shepard_hovland_jenkins,
     simulate,
@@ -25,6 +28,7 @@ PROBLEMS = [smith_minda(name, 2) for name in ("exceptions", "separable", "small"
 PROBLEMS += [five_four(8)] * 3
 LEARNERS = ("local_map", "particle_filter")
 PRIORS = ["coupling", "beta", "beta_label", "exponent"]
+MODELS = ["rational", "exemplar", "prototype"]
 
 
 def speed():
@@ -56,6 +60,50 @@ def fit():
         )
 
 
+def people(seeds=(0, 1, 2)):
+    """Twelve participants of Devraj, Griffiths and Zhang (2024), against the best fits known."""
+    trials, known = (
+        pd.read_csv(DATA / "experiments" / f"devraj_2024_{name}.csv")
+        for name in ("trials", "best_fits")
+    )
+    fit_choices(smith_minda(), trials[:20], 0.5, 1, 1)  # compiles
+    for seed in seeds:
+        start = time.process_time()
+        table = fit_participants(smith_minda(), trials, "rational", random_state=seed).table
+        spent = (time.process_time() - start) / len(known)
+        gaps = table["log_likelihood"] - known["best_log_likelihood"]
+        print(f"seed {seed}: {gaps.min():+.2f} to {gaps.max():+.2f} nats; {spent:.1f} s each")
+    print(fit_participants(smith_minda(), trials, [*MODELS, "per_category"]))
+    print(f"guessing: log likelihood {len(trials) * np.log(0.5):.0f}")
+
+
+def random_parameters(model, rng):
+    """Parameters whose learners are about as accurate as people."""
+
+    def between(low, high):
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    if model == "rational":
+        return dict(zip(PRIORS, map(between, [0.1, 0.1, 0.1, 0.7], [0.7, 2, 2, 3]), strict=True))
+    shared = {"sensitivity": between(4, 12), "attention": rng.dirichlet(np.ones(6))}
+    if model == "exemplar":
+        return shared | {"background": between(0.05, 1), "exponent": between(0.7, 3)}
+    return shared | {"background": between(0.001, 0.02)}
+
+
+def models(n_participants=12):
+    """How often BIC picks each model for participants who made 560 choices by one of them."""
+    rng, design = np.random.default_rng(0), smith_minda()
+    for model in MODELS:
+        tables = []
+        for participant in range(n_participants):
+            options = random_parameters(model, rng) | {"random_state": int(rng.integers(2**31))}
+            trials = simulate(design, model=model, n_learners=1, **options).trials()
+            tables.append(pd.DataFrame(trials).assign(participant=participant))
+        wins = fit_participants(design, pd.concat(tables), MODELS).summary()["n_best"]
+        print(f"{model}: {dict(zip(MODELS, wins.tolist(), strict=True))}")
+
+
 def recovery(n_participants=12):
     """Fit local MAP participants with random parameters who each learned twelve problems."""
     rng, rows = np.random.default_rng(0), []
@@ -78,6 +126,7 @@ def recovery(n_participants=12):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "fit", "recovery"]:
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    for part in sys.argv[1:] or ["speed", "fit", "people", "recovery", "models"]:
         print(f"\n{globals()[part].__doc__}")
         globals()[part]()

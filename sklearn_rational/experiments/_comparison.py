@@ -22,9 +22,10 @@ from sklearn_rational.experiments._estimation import ChoiceLoss
 from sklearn_rational.experiments._fitting import ChoiceFit, fit_choices, summarise, warn_if_noisy
 from sklearn_rational.experiments._likelihood import Prediction
 from sklearn_rational.experiments._models import KEYWORDS, Values
-from sklearn_rational.experiments._parameters import Space, check_running, model_keywords
+from sklearn_rational.experiments._parameters import check_running, model_keywords
 from sklearn_rational.experiments._responses import errors_of
 from sklearn_rational.experiments._simulation import by_label
+from sklearn_rational.experiments._space import Space
 from sklearn_rational.experiments._trials import Problem, read_problems
 
 INTERVAL = {"low": 0.025, "high": 0.975}
@@ -138,7 +139,8 @@ def _spread(
     function: Callable[..., Any], tasks: list[tuple[Any, ...]], n_jobs: int | None, bar: Progress
 ) -> list[Any]:
     """Run whole fits in processes, because a search spends much of its time holding the GIL."""
-    results, outer, inner = [], *((n_jobs, None) if len(tasks) > 1 else (None, n_jobs))
+    outer, inner = (n_jobs, None) if len(tasks) > 1 else (None, n_jobs)
+    results = []
     with Progress() as running:
         calls = (delayed(function)(*task, running, inner) for task in tasks)
         for result in Parallel(outer, return_as="generator")(calls):
@@ -200,7 +202,7 @@ def _table(
         for label, estimate in job.loss.space.estimates(values).items():
             row[label] = estimate
             for end, level in INTERVAL.items() if refits else ():
-                # Weibull's ranks cover what they claim with few draws, and keep an infinite end.
+                # An order statistic, since there is nothing between a number and infinity.
                 ordered = sorted(refit[label] for refit in refits)
                 rank = round(level * (len(refits) + 1))
                 row[f"{label}_{end}"] = ordered[np.clip(rank, 1, len(refits)) - 1]

@@ -239,7 +239,7 @@ def _lay_out(blocks: list[Block], features: Features, n_stimuli: int) -> Procedu
         stimuli = check_positions(block.stimuli, n_stimuli, f"Block {b + 1}")
         n = len(stimuli)
         for name, value in {"feedback": block.feedback, "ask": block.ask}.items():
-            if np.shape(value) not in ((), (n,)):
+            if np.array(value, object).shape not in ((), (n,)):
                 raise ValueError(f"{name} of block {b + 1} must be one value, or one a stimulus.")
         asks = np.full(n, np.array(block.ask, object))
         asked = features.asked_columns(asks, f"ask of block {b + 1}")

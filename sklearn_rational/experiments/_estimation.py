@@ -13,12 +13,12 @@ from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.randomness import spawn_seeds
 from sklearn_rational.experiments._design import Human
 from sklearn_rational.experiments._exponent import best_exponent
-from sklearn_rational.experiments._learners import learner_seeds
-from sklearn_rational.experiments._likelihood import Choices, Prediction, is_resampled
+from sklearn_rational.experiments._learners import TRIALS_A_TASK, learner_seeds
+from sklearn_rational.experiments._likelihood import Choices, Prediction, is_resampled, multiplied
 from sklearn_rational.experiments._models import Values
-from sklearn_rational.experiments._parameters import Axis, Space
 from sklearn_rational.experiments._search import Outcome, descend, evolve
-from sklearn_rational.experiments._simulation import TRIALS_A_TASK, Cohort
+from sklearn_rational.experiments._simulation import Cohort
+from sklearn_rational.experiments._space import Axis, Space
 
 # Evaluations for each axis. One participant's partitions cut the space into thousands of pieces,
 # which are cheap to try. A mean over many different learners is smoother, and dearer.
@@ -131,7 +131,10 @@ class ChoiceLoss:
         if self.averages and self.axes:
             for heat, (n_points, multiple) in enumerate(HEATS, 2):
                 loss = ChoiceLoss(
-                    self.space, self.sessions, multiple * self.n_learners, self.seed + heat
+                    self.space,
+                    self.sessions,
+                    multiplied(self.n_learners, multiple),
+                    self.seed + heat,
                 )
                 outcomes = _evaluate(loss, points[:n_points], progress, n_jobs)
                 points = points[np.argsort([outcome.loss for outcome in outcomes])]

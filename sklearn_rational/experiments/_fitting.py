@@ -14,8 +14,9 @@ from sklearn_rational.experiments._design import Design
 from sklearn_rational.experiments._estimation import ChoiceLoss, CurveLoss, search
 from sklearn_rational.experiments._likelihood import Choices, Prediction
 from sklearn_rational.experiments._models import Values
-from sklearn_rational.experiments._parameters import Space, check_running, model_keywords
+from sklearn_rational.experiments._parameters import check_running, model_keywords
 from sklearn_rational.experiments._simulation import Cohort
+from sklearn_rational.experiments._space import Space
 from sklearn_rational.experiments._trials import read_problems
 
 LARGE_ERROR = 1.0  # nats, which is the price of a parameter in AIC
@@ -243,7 +244,7 @@ def fit_choices(
         The least and greatest value to try for some parameters, as in ``{"exponent": (1, 5)}``.
     n_learners : int, default=100
         The most learners that an evaluation of the search runs. Unless it is exact, the reported
-        likelihood comes from 8 to 128 times as many new ones.
+        likelihood comes from eight new groups of learners that are at least as large.
     random_state : int, RandomState instance or None, default=0
         Fixes those learners and the search.
 

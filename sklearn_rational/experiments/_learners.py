@@ -41,6 +41,8 @@ from sklearn_rational.categorization.inference.simd import (
 from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.experiments._session import Schedule
 
+TRIALS_A_TASK = 2**17  # times particles: some hundredths of a second
+
 
 def learner_seeds(seed: int, n_learners: int) -> IntArray:
     return np.array(spawn_seeds(seed, n_learners), np.int64)
@@ -65,6 +67,7 @@ class Record(NamedTuple):
     @classmethod
     def blank(cls, n_learners: int, n_trials: int, n_options: int) -> "Record":
         shape = (n_learners, n_trials)
+        require_memory(8 * math.prod(shape) * (5 + n_options), f"{n_learners=:,}")
         return cls(np.empty((*shape, n_options)), np.empty(shape, np.int32), np.ones(n_learners))
 
 
@@ -265,14 +268,17 @@ def run_learners(
         memory = Memories.empty(1, n_stats, n_trials)
         weights = aligned_zeros((2, memory.stats.shape[2]))
         n_run = _run_singles(memory, weights, learner, schedule, orders, seeds, 0, merge, record)
-        return Record(*(part[:n_run] for part in record))
+        return Record._make(part[:n_run] for part in record)
     require_memory(8 * n_trials * n, f"n_particles={n}")
     nothing = np.zeros((n_stats, 0)), np.arange(0), np.zeros(1, np.int64)
     history, done, room = np.empty((n * n_trials, 2), np.int32), 0, 1
-    while done < len(seeds):  # a learner who runs out of room starts again with more
-        particles = make_pool(*nothing, np.array([n]), room)
-        done = _run_filters(particles, history, learner, schedule, orders, seeds, record, done)
-        room *= 2
+    particles = make_pool(*nothing, np.array([n]), room)
+    while done < len(seeds):
+        group = seeds[: done + max(1, TRIALS_A_TASK // (n * n_trials))]  # then Ctrl-C gets a turn
+        done = _run_filters(particles, history, learner, schedule, orders, group, record, done)
+        if done < len(group):  # a learner who runs out of room starts again with more
+            room *= 2
+            particles = make_pool(*nothing, np.array([n]), room)
     return record
 
 

@@ -30,6 +30,7 @@ TEMPERING = 0.5
 LEAST_EFFECTIVE_SHARE = 0.5  # of the learners, below which they are resampled
 N_RUNS = 8  # independent estimates, whose spread gives the Monte Carlo error
 GROWTH = (1, 4, 16)  # the multiples of n_learners that are tried until that error is small
+MOST_LEARNERS = 3200  # that a multiple of n_learners may reach, which bounds its memory
 SMALL_ERROR = 0.25  # nats
 
 
@@ -74,10 +75,10 @@ class Choices:
     def predict(self, model: Model, values: Values, n_learners: int, seed: int) -> Prediction:
         """The prediction with its Monte Carlo error, from learners that no search has seen."""
         seeds = iter(spawn_seeds(seed, N_RUNS * len(GROWTH)))
-        for growth in GROWTH:
+        for n in sorted({multiplied(n_learners, growth) for growth in GROWTH}):
             runs = []
             for _ in range(N_RUNS):
-                fresh = learner_seeds(next(seeds), growth * n_learners)
+                fresh = learner_seeds(next(seeds), n)
                 runs.append(self.estimate(model, values, fresh))
                 if runs[-1].error == 0:
                     return runs[-1]
@@ -111,7 +112,8 @@ class Choices:
                 memories = memories.take(parents, 2 * TRIALS_A_STRETCH)
                 logs = logs[parents] - np.log(n * chances[parents])
             elif memories.n_used.max() + TRIALS_A_STRETCH >= memories.stats.shape[2]:
-                memories = memories.take(np.arange(n), memories.stats.shape[2])
+                room = min(memories.stats.shape[2], session.n_trials - start)
+                memories = memories.take(np.arange(n), room)
             beliefs = continue_learners(
                 memories, learner, schedule, session.in_order, seeds, trials, session.most_options
             )
@@ -120,6 +122,10 @@ class Choices:
             mean, logs = _mix(beliefs, logs, self.responses[trials])
             means.append(mean)
         return Prediction(np.vstack(means), float(np.logaddexp.reduce(logs)), math.nan)
+
+
+def multiplied(n_learners: int, multiple: int) -> int:
+    return max(n_learners, min(multiple * n_learners, MOST_LEARNERS))
 
 
 def is_resampled(model: Model) -> bool:

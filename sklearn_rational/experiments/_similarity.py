@@ -132,7 +132,7 @@ def run_traces(
     rule: Similarity, schedule: Schedule, traces: IntArray, orders: IntArray, n_options: int
 ) -> Record:
     """Run a learner for each order. Trial ``t`` is stored in trace ``traces[t]``."""
-    record = Record.blank(*orders.shape, n_options)
+    record = Record.blank(len(orders), len(traces), n_options)
     stats = Memories.empty(1, rule.layout.n_stats, int(traces.max()) + 1).stats[0]
     weights = aligned_zeros((2, stats.shape[1]))
     _run(stats, weights, rule, schedule, traces.astype(np.int64), orders, record)

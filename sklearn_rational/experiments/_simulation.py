@@ -15,14 +15,14 @@ from sklearn_rational.categorization.inference.randomness import uniform
 from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.encoder import LABEL
 from sklearn_rational.experiments._design import Design, Human
-from sklearn_rational.experiments._learners import Record, learner_seeds
+from sklearn_rational.experiments._learners import TRIALS_A_TASK, Record, learner_seeds
 from sklearn_rational.experiments._models import Model, Values
-from sklearn_rational.experiments._parameters import Space, check_running, model_keywords
+from sklearn_rational.experiments._parameters import check_running, model_keywords
 from sklearn_rational.experiments._responses import draw_responses, errors_of, respond
 from sklearn_rational.experiments._session import Session
+from sklearn_rational.experiments._space import Space
 
 ORDER, SEATING, RESPONSE = range(3)  # a learner's random streams
-TRIALS_A_TASK = 2**17  # times particles: some hundredths of a second
 
 
 @kernel
@@ -122,7 +122,7 @@ class Simulation:
     def _trial_means(self) -> tuple[FloatArray, FloatArray]:
         """For each trial of the procedure, wherever it was shown: the responses, and the error."""
         orders, answers = self._cohort.orders, self.design._session.answers
-        means = np.zeros(self.probabilities.shape[1:])
+        means = np.zeros_like(self.probabilities[0])
         for code in range(means.shape[1]):
             means[:, code] = np.bincount(orders.ravel(), self.probabilities[..., code].ravel())
         means /= len(orders)

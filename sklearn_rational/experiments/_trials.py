@@ -17,7 +17,7 @@ from sklearn_rational.experiments._likelihood import Choices
 from sklearn_rational.experiments._session import Session, distinct
 from sklearn_rational.experiments._stimuli import spelled_out
 
-PARTICIPANT = ("participant", "participant_id", "subject", "subject_id", "learner")
+PARTICIPANT = ("participant", "participant_id", "subject", "subject_id", "subj", "ppt", "learner")
 # What orders a participant's trials, from the finest on. One is used if those before it restart.
 CLOCKS = ("trial", "block", "session")
 
@@ -198,6 +198,21 @@ def _flags(table: Columns, name: str, default: BoolArray) -> BoolArray:
     return flags == 1
 
 
+def _usually_learned(design: Design, table: Columns, answerable: BoolArray) -> BoolArray:
+    """The design's own tests if it has as many trials, and otherwise those with no right answer."""
+    learn = design._procedure.learn
+    if len(learn) == len(answerable):
+        return learn
+    retests = (~learn & (design._session.answers != MISSING)).any()
+    if retests and not answerable.all() and table.find("learned", "feedback", "label") is None:
+        warnings.warn(
+            f"The design has {len(learn)} trials and a session has {len(answerable)}, so its test "
+            "of the training items is taken for more training. Mark it in a column 'learned'.",
+            stacklevel=6,
+        )
+    return answerable
+
+
 def _choices(design: Design, table: Columns) -> Choices:
     """A session from its trials in order. What the table does not say, the design does."""
     features, procedure, shown = design._features, design._procedure, _stimuli(design, table)
@@ -207,10 +222,8 @@ def _choices(design: Design, table: Columns) -> Choices:
     if table.find("feedback") is None and (procedure.feedback != procedure.learn).any():
         raise ValueError("The design has trials without feedback, so trials needs that column.")
     asked = features.asked_columns([None] * n_trials if asked is None else asked, "trials['asked']")
-    answered = shown.codes[np.arange(n_trials), asked] != MISSING
-    learn = _flags(
-        table, "learned", procedure.learn if len(procedure.learn) == n_trials else answered
-    )
+    answerable = shown.codes[np.arange(n_trials), asked] != MISSING
+    learn = _flags(table, "learned", _usually_learned(design, table, answerable))
     feedback = _flags(table, "feedback", learn) & learn
     cells, responses = np.asarray(table.find("response")), np.empty(n_trials, np.int64)
     for column in np.unique(asked):

@@ -1,7 +1,7 @@
 """Plots as scikit-learn style ``Display`` classes. They need Matplotlib, the ``plot`` extra."""
 
 from sklearn_rational.plot._clusters import ClusterProfileDisplay, FeatureRelevanceDisplay
-from sklearn_rational.plot._experiments import CategoryLearningDisplay
+from sklearn_rational.plot._experiments import CategoryLearningDisplay, ModelComparisonDisplay
 from sklearn_rational.plot._series import ChainsDisplay, ChainWeightsDisplay, SamplerTraceDisplay
 
 __all__ = [
@@ -10,5 +10,6 @@ __all__ = [
     "ChainsDisplay",
     "ClusterProfileDisplay",
     "FeatureRelevanceDisplay",
+    "ModelComparisonDisplay",
     "SamplerTraceDisplay",
 ]

@@ -1,4 +1,4 @@
-"""The picture of learning curves."""
+"""The pictures of learning curves and of a comparison of models."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 
 from sklearn_rational import RationalCategorizer
 from sklearn_rational import experiments as ex
-from sklearn_rational.plot import CategoryLearningDisplay
+from sklearn_rational.plot import CategoryLearningDisplay, ModelComparisonDisplay
 
 
 def test_panels_hold_the_model_and_any_human_curve():
@@ -19,4 +19,20 @@ def test_panels_hold_the_model_and_any_human_curve():
     np.testing.assert_allclose([ours, people], [expected["model"], expected["error"]])
     with pytest.raises(ValueError, match="4 panels"):
         display.plot(ax=display.axes_[0])
+    plt.close(display.figure_)
+
+
+def test_a_comparison_shows_each_participant_and_the_curves():
+    design = ex.smith_minda("small", 3)
+    trials = ex.simulate(design, n_learners=3, random_state=0).trials()
+    models = {"_$a$": {"coupling": 0.5}, "b": {"coupling": 0.01}}
+    comparison = ex.fit_participants(design, trials, models, beta=1, beta_label=1)
+    display = ModelComparisonDisplay.from_comparison(comparison)
+    display.figure_.canvas.draw()
+    criteria, curves = display.axes_
+    gaps = [line.get_ydata() for line in criteria.lines]
+    np.testing.assert_array_equal(np.ravel(gaps), comparison.table["delta_bic"])
+    wrong = (trials["response"] != trials["label"]).reshape(3, 12, 14).mean(axis=(0, 2))
+    np.testing.assert_allclose(curves.lines[-1].get_ydata(), wrong)
+    assert curves.get_legend().get_texts()[0].get_text() == r"_\$a\$"
     plt.close(display.figure_)
