@@ -3,6 +3,7 @@
 OMP_NUM_THREADS=1 python benchmarks/learners.py [speed] [fit] [people] [recovery] [models]
 """
 
+import itertools
 import sys
 import time
 import warnings
@@ -60,12 +61,13 @@ def fit():
         )
 
 
+def read_people(name):
+    return pd.read_csv(DATA / "experiments" / f"devraj_2024_{name}.csv")
+
+
 def people(seeds=(0, 1, 2)):
     """Twelve participants of Devraj, Griffiths and Zhang (2024), against the best fits known."""
-    trials, known = (
-        pd.read_csv(DATA / "experiments" / f"devraj_2024_{name}.csv")
-        for name in ("trials", "best_fits")
-    )
+    trials, known = read_people("trials"), read_people("best_fits")
     fit_choices(smith_minda(), trials[:20], 0.5, 1, 1)  # compiles
     for seed in seeds:
         start = time.process_time()
@@ -78,30 +80,34 @@ def people(seeds=(0, 1, 2)):
 
 
 def random_parameters(model, rng):
-    """Parameters whose learners are about as accurate as people."""
-
     def between(low, high):
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
     if model == "rational":
         return dict(zip(PRIORS, map(between, [0.1, 0.1, 0.1, 0.7], [0.7, 2, 2, 3]), strict=True))
-    shared = {"sensitivity": between(4, 12), "attention": rng.dirichlet(np.ones(6))}
+    shared = {"model": model, "sensitivity": between(4, 12), "attention": rng.dirichlet(np.ones(6))}
     if model == "exemplar":
         return shared | {"background": between(0.05, 1), "exponent": between(0.7, 3)}
     return shared | {"background": between(0.001, 0.02)}
 
 
-def models(n_participants=12):
-    """How often BIC picks each model for participants who made 560 choices by one of them."""
+def models():
+    """How often BIC and AIC pick each of MODELS for twelve participants simulated by one."""
     rng, design = np.random.default_rng(0), smith_minda()
-    for model in MODELS:
+    fits = fit_participants(design, read_people("trials"), MODELS).fits
+    sources = {
+        "random": lambda model, _: random_parameters(model, rng),
+        "people's": lambda model, participant: fits[participant, model].parameters,
+    }
+    for (source, parameters), model in itertools.product(sources.items(), MODELS):
         tables = []
-        for participant in range(n_participants):
-            options = random_parameters(model, rng) | {"random_state": int(rng.integers(2**31))}
-            trials = simulate(design, model=model, n_learners=1, **options).trials()
+        for participant in range(1, 13):
+            options = parameters(model, participant) | {"random_state": int(rng.integers(2**31))}
+            trials = simulate(design, n_learners=1, **options).trials()
             tables.append(pd.DataFrame(trials).assign(participant=participant))
-        wins = fit_participants(design, pd.concat(tables), MODELS).summary()["n_best"]
-        print(f"{model}: {dict(zip(MODELS, wins.tolist(), strict=True))}")
+        table = fit_participants(design, pd.concat(tables), MODELS).table
+        wins = {c: np.bincount(table[c].reshape(-1, 3).argmin(1), None, 3) for c in ("bic", "aic")}
+        print(f"{model} with {source} parameters: BIC {wins['bic']}, AIC {wins['aic']}")
 
 
 def recovery(n_participants=12):

@@ -16,14 +16,10 @@ from sklearn_rational.experiments._exponent import best_exponent
 from sklearn_rational.experiments._learners import TRIALS_A_TASK, learner_seeds
 from sklearn_rational.experiments._likelihood import Choices, Prediction, is_resampled, multiplied
 from sklearn_rational.experiments._models import Values
-from sklearn_rational.experiments._search import Outcome, descend, evolve
+from sklearn_rational.experiments._search import Outcome, descend, evolve, map_elites
 from sklearn_rational.experiments._simulation import Cohort
 from sklearn_rational.experiments._space import Axis, Space
 
-# Evaluations for each axis. One participant's partitions cut the space into thousands of pieces,
-# which are cheap to try. A mean over many different learners is smoother, and dearer.
-EVALUATIONS_OF_FEW, EVALUATIONS_OF_MANY = 1700, 250
-MOST_AXES = 12  # beyond which a search gets no longer
 MOST_KNOWN = 200  # points that the search of a model takes over from that of a simpler one
 # A noisy loss is lowest where the noise was kind, so its best points meet new learners in heats.
 HEATS = ((24, 2), (8, 6), (3, 16))  # the points that are left, and the multiple of n_learners
@@ -116,7 +112,7 @@ class ChoiceLoss:
         free = [(axis.low, axis.high) for axis in self.space.axes if axis.name == "exponent"]
         low, high = free[0] if free else [values["exponent"]] * 2
         log_likelihood, values["exponent"] = best_exponent(odds, values["lapse"], low, high)
-        return Outcome(-log_likelihood, None if self.averages else partitions), values
+        return Outcome(-log_likelihood, partitions), values
 
     def predictions(self, values: Values) -> list[Prediction]:
         seeds = spawn_seeds(self.seed + 1, len(self.sessions))
@@ -182,10 +178,10 @@ def search(loss: Loss, seed: int, progress: Progress, n_jobs: int | None) -> Flo
 
     if not loss.space.model.clusters:
         return descend(losses, n_axes, rng)[None]
-    effort = EVALUATIONS_OF_MANY if loss.averages else EVALUATIONS_OF_FEW
+    optimise, known = evolve if loss.averages else map_elites, np.empty((0, n_axes))
     # Starting from the fit of the simplest model, a richer one can end no worse.
-    (basis, origin), known = _simplest(loss.axes), []
-    if 0 < (n := len(basis)) < n_axes:
-        found = evolve(lambda points: losses(points @ basis + origin), n, effort * n, rng)
-        known = [found[:MOST_KNOWN] @ basis + origin]
-    return evolve(losses, n_axes, effort * min(n_axes, MOST_AXES), rng, known)
+    basis, origin = _simplest(loss.axes)
+    if 0 < len(basis) < n_axes:
+        found = optimise(lambda u: losses(u @ basis + origin), np.empty((0, len(basis))), rng)
+        known = found[:MOST_KNOWN] @ basis + origin
+    return optimise(losses, known, rng)

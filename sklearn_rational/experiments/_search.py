@@ -1,22 +1,26 @@
-"""Minimise a loss over the unit cube.
+"""Minimise a loss over the unit cube, in one of three ways.
 
-The loss of a clustering model jumps wherever a learner's partition changes. Its best points often
+The loss of a single clustering learner jumps wherever its partition changes. The best points often
 lie in a sliver between two broad plateaus, where a population of the best points so far never
-looks. So the search is MAP-Elites (Mouret and Clune 2015): it keeps the best point of each niche,
-such as each partition, and breeds from the better niches. A plateau then counts only once.
+looks. That takes MAP-Elites (Mouret and Clune 2015), which keeps the best point of each niche, here
+of each partition, so that a plateau counts only once. A mean over many different learners has small
+steps and long valleys, which suit differential evolution. A smooth loss needs only descents.
 """
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import differential_evolution, minimize
 from scipy.stats import qmc
 
 from sklearn_rational._typing import FloatArray
 
+MOST_AXES = 12  # beyond which a search gets no longer
 OVERHANG = 0.05  # the first points fill a cube this much wider and are clipped, to reach the faces
-FIRST_SHARE = 0.25  # of the evaluations, that fill the space
+
+EVALUATIONS_AN_AXIS = 1700
+FIRST_SHARE = 0.25  # of them, that fill the space
 LAST_SHARE = 0.15  # that refine only the best few niches
 LAST_NICHES = 4
 BROOD = 64  # points that are proposed together
@@ -24,7 +28,11 @@ STEPS = (0.002, 0.2)  # a mutation's size is log-uniform between these
 STRETCH = 0.7  # the standard deviation of the log of each axis's own factor on that size
 LINE = (-0.5, 1.0)  # where a child lies, from its first parent at 0 to its second at 1
 LINE_NOISE = 0.1  # the share of a mutation that such a child gets as well
-CELLS_AN_AXIS = 12  # of the grid whose cells are the niches of a loss that names none
+
+POPULATION, LINE_POPULATION = 32, 8  # the second for a single axis
+GENERATIONS_AN_AXIS = 10
+CROSSOVER = 0.9  # high, since the valleys do not follow the axes
+SETTLED = 1e-4  # the standard deviation of the population's losses
 
 SMOOTH_POINTS = 256  # that fill the space before a descent
 # The ranks of those from which one starts. The best few often lie in a single valley.
@@ -64,25 +72,40 @@ def _breed(ranked: FloatArray, rng: np.random.Generator) -> FloatArray:
     return np.clip(first + steps, 0, 1)
 
 
-def evolve(
-    losses: Losses,
-    n_axes: int,
-    budget: int,
-    rng: np.random.Generator,
-    known: Sequence[FloatArray] = (),
-) -> FloatArray:
-    """Search a rugged loss, and return the best point of each niche, the best first."""
+def map_elites(losses: Losses, known: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Return the best point of each niche, the best first. ``known`` points are tried as well."""
     elites: Elites = {}
-    points, spent = np.vstack([*known, _fill(int(FIRST_SHARE * budget), n_axes, rng)]), 0
+    budget, spent = EVALUATIONS_AN_AXIS * min(known.shape[1], MOST_AXES), 0
+    points = np.vstack([known, _fill(int(FIRST_SHARE * budget), known.shape[1], rng)])
     while spent < budget:
         for point, (loss, niche) in zip(points, losses(points), strict=True):
-            niche = (point * CELLS_AN_AXIS).astype(int).tobytes() if niche is None else niche
             if niche not in elites or loss < elites[niche][0]:
                 elites[niche] = loss, point
         spent += len(points)
         last = spent > (1 - LAST_SHARE) * budget
         points = _breed(_ranked(elites)[: LAST_NICHES if last else None], rng)
     return _ranked(elites)
+
+
+def evolve(losses: Losses, known: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Return the last population, the best first. The first ``known`` point starts in it."""
+    n_axes = known.shape[1]
+    result = differential_evolution(
+        lambda points: np.array([outcome.loss for outcome in losses(points.T)]),
+        [(0, 1)] * n_axes,
+        init=np.vstack(
+            [known[:1], _fill(POPULATION if n_axes > 1 else LINE_POPULATION, n_axes, rng)]
+        ),
+        maxiter=GENERATIONS_AN_AXIS * (1 + min(n_axes, MOST_AXES)),
+        recombination=CROSSOVER,
+        tol=0,
+        atol=SETTLED,
+        polish=False,
+        vectorized=True,
+        updating="deferred",
+        seed=rng,
+    )
+    return result.population[result.population_energies.argsort()]
 
 
 def descend(losses: Losses, n_axes: int, rng: np.random.Generator) -> FloatArray:
