@@ -282,6 +282,9 @@ class RationalModel(StorableEstimator):
     def describe_clusters(self) -> Report:
         """Say what each cluster of the best partition is like.
 
+        At the end of a pipeline, :func:`~sklearn_rational.describe_clusters` says it in the
+        pipeline's own columns.
+
         Returns
         -------
         report : Report

@@ -15,7 +15,7 @@ from sklearn_rational.categorization.readout.conditional import (
 )
 from sklearn_rational.categorization.readout.gaps import block_cells
 from sklearn_rational.categorization.rows import MISSING
-from sklearn_rational.categorization.tables.cells import as_array, in_order, is_number
+from sklearn_rational.categorization.tables.cells import in_order, is_number
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
 
@@ -255,7 +255,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         require_memory(24 * len(values) * len(rows.codes), f"Predicting column {feature.name!r}")
         by_code = self._predictive.probabilities(feature, rows)
         return DiscreteDistribution(
-            as_array(values), by_code[:, [feature.codes[v] for v in values]]
+            feature.categories, by_code[:, [feature.codes[v] for v in values]]
         )
 
     def sample(self, n_samples: int = 1, *, random_state: Seed = None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Pictures of what a model has learned about a table."""
 
+from datetime import datetime
 from numbers import Integral
 from typing import Any, Self
 
@@ -133,6 +134,7 @@ class ClusterProfileDisplay:
         self.im_ = ax.imshow(shades, cmap="Blues", vmin=0, vmax=2.5, aspect="auto")
         for (i, j), shade in np.ndenumerate(shades):
             value = self.values[rows[i], columns[j]]
+            value = f"{value:%y-%m-%d %H}h" if isinstance(value, datetime) else value
             text = "" if is_missing(value) else as_label(shown(value), 13)
             ax.text(j, i, text, ha="center", va="center", size=8, color="w" if shade > 1.6 else "k")
         ax.set_yticks(range(len(rows)), row_names)

@@ -26,7 +26,7 @@ ARROW = {
     "truth": ([True, False], pa.bool_()),
     "text": (["x", "y"], pa.string()),
     "large": (["x", "y"], pa.large_string()),
-    "digits": (["7", "12"], pa.string()),
+    "digits": (["07", "12"], pa.string()),
     "postcode": (["02134", "10001"], pa.string()),
     "dictionary": (["x", "y"], pa.dictionary(pa.int8(), pa.string())),
     "date32": (DAYS, pa.date32()),

@@ -350,6 +350,13 @@ def test_container_and_dtypes_do_not_change_the_predictions(data):
     assert_allclose(found, auto().fit(clean, y).predict_proba(clean))
 
 
+def test_dates_are_described_as_dates(frame):
+    days = [DAY + dt.timedelta(k) for k in range(60)]
+    report = auto().fit(frame(when=days), np.arange(60) < 30).describe_clusters()
+    assert {type(day) for day in report["when"]} == {dt.date}
+    assert "2020-0" in report["summary"][0]
+
+
 def test_numbers_are_not_taken_for_dates(frame):
     days = [DAY + dt.timedelta(k) for k in range(30)]
     with pytest.raises(ValueError, match="'when' holds numbers, but held dates"):

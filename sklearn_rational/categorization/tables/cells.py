@@ -130,6 +130,14 @@ def as_times(numbers: np.ndarray, clock: str) -> np.ndarray:
     return instants if clock == INSTANT else np.array([t and t.time() for t in instants], object)
 
 
+def as_days(cells: np.ndarray) -> np.ndarray:
+    """Instants as dates if all of them are at midnight, and any other cells as they are."""
+    instants = [cell for cell in cells if isinstance(cell, dt.datetime)]
+    if any(instant.time() != dt.time() for instant in instants):
+        return cells
+    return np.fromiter((c.date() if isinstance(c, dt.datetime) else c for c in cells), object)
+
+
 def in_order(values: Iterable[Any]) -> list[Any]:
     """Sort values, numbers first, also where their types are mixed."""
     try:

@@ -17,7 +17,7 @@ from sklearn_rational._running import require_memory
 from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.categorization.rows import MISSING, Rows
-from sklearn_rational.categorization.tables.cells import as_array, as_times, is_number
+from sklearn_rational.categorization.tables.cells import as_array, as_days, as_times, is_number
 from sklearn_rational.categorization.tables.features import (
     A_NUMBER,
     DISCRETE,
@@ -198,11 +198,11 @@ class Encoder:
         if feature.kind == ONE_HOT and list(feature.codes) == list(range(feature.n_values)):
             names = [self.names[j].removeprefix(f"{feature.name}_") for j in feature.columns]
             return as_array(names + ["other"] * feature.reference)
-        return feature.values
+        return as_days(feature.values) if feature.clock else feature.values
 
     def shown_numbers(self, feature: Feature, numbers: FloatArray) -> np.ndarray:
         """Numbers for a description, where a mean of whole numbers need not be whole."""
-        return self.in_user_values(feature, numbers) if feature.clock else numbers
+        return as_days(self.in_user_values(feature, numbers)) if feature.clock else numbers
 
     def scaled(self, rows: Rows) -> Rows:
         """Rows with their numbers as the model takes them."""

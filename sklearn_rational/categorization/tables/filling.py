@@ -80,14 +80,24 @@ def _converted(values: np.ndarray, example: Any) -> np.ndarray | None:
     return values.astype(type(example)) if type(example) in (bool, float) else values
 
 
+def _respelled(fill: Fill, column: Any) -> Fill:
+    """Numbers for a column of text as it spells them elsewhere, such as "07"."""
+    if not any(map(is_number, fill.values.tolist())):
+        return fill
+    spellings = {parsed(cell): cell for cell in column if isinstance(cell, str)}
+    values = (spellings.get(value, value) for value in fill.values.tolist())
+    return fill._replace(values=np.fromiter(values, object))
+
+
 def _fill_objects(cells: np.ndarray, fill: Fill) -> None:
     """In a column of objects, values take the type of the first cell that is kept."""
     first_kept = np.count_nonzero(fill.rows == np.arange(len(fill.rows)))
-    example, values = cells[first_kept] if first_kept < len(cells) else None, fill.values.tolist()
+    example = cells[first_kept] if first_kept < len(cells) else None
     if isinstance(example, str) and not all(
         isinstance(v, str) for v in np.delete(cells, fill.rows)
     ):
         example = None
+    values = (_respelled(fill, set(cells)) if isinstance(example, str) else fill).values.tolist()
     cells[fill.rows] = np.fromiter((_like(value, example) for value in values), object)
 
 
@@ -121,12 +131,14 @@ def _arrow_column(cells: Any, fill: Fill) -> Any:
         return pa.chunked_array(
             [pa.DictionaryArray.from_arrays(indices, levels, ordered=kind.ordered)]
         )
+    if pa.types.is_string_view(kind):  # which Arrow can neither search nor gather
+        return _arrow_column(cells.cast(pa.large_string()), fill).cast(kind)
+    if _arrow_example(kind) == "":
+        fill = _respelled(fill, cells.unique().to_pylist())
     if (values := _converted(fill.values, _arrow_example(kind))) is None:
         if len(fill.rows) == len(cells) and len(set(map(is_number, fill.values))) == 1:
             return pa.chunked_array([fill.values.tolist()])
         return _arrow_column(cells.cast(pa.string()), fill)
-    if pa.types.is_string_view(kind):  # which Arrow cannot gather
-        return _arrow_column(cells.cast(pa.large_string()), fill).cast(kind)
     new = pa.array(values.tolist(), kind)
     return pa.chunked_array([*cells.chunks, new], kind).take(_spliced(len(cells), fill))
 
@@ -142,6 +154,8 @@ def _polars_example(dtype: Any) -> Any:
 
 def _polars_column(series: Any, fill: Fill) -> Any:
     pl, dtype = get_polars(), series.dtype
+    if dtype == pl.String:
+        fill = _respelled(fill, series.unique())
     if (values := _converted(fill.values, _polars_example(dtype))) is None:
         if len(fill.rows) == len(series) and len(set(map(is_number, fill.values))) == 1:
             return pl.Series(series.name, fill.values.tolist())
@@ -165,9 +179,9 @@ def _pandas_cells(cells: Any, fill: Fill) -> Any:
         cells = cells.add_categories(values.unique().difference(dtype.categories, sort=False))
         cells[fill.rows] = values
         return cells
-    example = "" if isinstance(dtype, pd.StringDtype) else EXAMPLES.get(dtype.kind)
-    if isinstance(example, str) and len(fill.rows) == len(cells):
-        example = "" if not all(map(is_number, fill.values)) else None
+    example = EXAMPLES.get(dtype.kind)
+    if isinstance(dtype, pd.StringDtype):
+        example, fill = "", _respelled(fill, cells.unique())
     values = _converted(fill.values, ZONED if getattr(dtype, "tz", None) else example)
     if values is None and dtype.kind == "O" and not dtype.name.startswith(("object", "str")):
         values = fill.values  # periods, intervals and the like
