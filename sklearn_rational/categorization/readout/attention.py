@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
 from sklearn_rational._report import Report, shown
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
 from sklearn_rational.categorization.learning.refinement.scoring import NOBODYS
 from sklearn_rational.categorization.learning.refinement.terms import CODE, FLAG, NUMBER
@@ -68,7 +68,14 @@ class Portraits:
     def pulls(self) -> FloatArray:
         """How much each group raises its members' scores over other rows', (n_groups, n_clusters)."""
         by_term = (self.shares - self.overall[:, None]) * self._effects()
-        return np.add.reduceat(by_term, self.model.basis.starts[:-1], axis=0)
+        return np.add.reduceat(by_term, self.model.basis.starts[:-1], axis=0) * self.current[:, None]
+
+    @cached_property
+    def current(self) -> BoolArray:
+        """For each group, whether its feature is still read into it, as a stream may change that."""
+        basis, features = self.model.basis, self.encoder.features
+        slots = np.array([features[i].slot if features[i].codes else -1 for i in basis.features], int)
+        return (basis.kinds != CODE) | (basis.slots == slots)
 
     def _terms(self, g: int) -> slice:
         return slice(*self.model.basis.starts[g : g + 2])
@@ -114,7 +121,7 @@ class Portraits:
         if basis.kinds[g] == CODE:
             return self._values(feature, g, k)
         if share > 1 / 2:  # then any marks say why there is no number
-            marks = g > 0 and basis.features[g - 1] == basis.features[g]
+            marks = g > 0 and basis.features[g - 1] == basis.features[g] and self.current[g - 1]
             return self._phrase(g - 1, k) if marks else f"{feature.name} = missing ({share:.0%})"
         return self._range(feature, g, k)
 
@@ -144,7 +151,7 @@ class Portraits:
                 with np.errstate(invalid="ignore"):
                     means = values @ shares / shares.sum(axis=0)
                 yield i, self.encoder.shown_numbers(feature, means)
-            elif kind == CODE and feature.kind != NUMERIC:
+            elif kind == CODE and feature.kind != NUMERIC and self.current[g]:
                 modes = self.encoder.value_names(feature)[values[shares.argmax(axis=0)].astype(int)]
                 seen = shares.any(axis=0)
                 yield i, modes if seen.all() else np.where(seen, modes, None)  # type: ignore[call-overload]

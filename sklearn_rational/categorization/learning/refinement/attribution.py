@@ -8,14 +8,13 @@ import numpy as np
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
 from sklearn_rational.categorization.learning.refinement.terms import (
-    Terms,
     chunks,
     group_shares,
     row_length,
 )
 from sklearn_rational.categorization.tables.batch import Batch
 
-FEWEST_ROWS, MOST_ROWS, MOST_SCORES = 32, 512, 2**20  # that importances are averaged over
+FEWEST_ROWS, MOST_ROWS, MOST_SCORES = 32, 256, 2**20  # that importances are averaged over
 
 
 class Cells(NamedTuple):
@@ -54,7 +53,9 @@ def cell_contributions(model: RefinedClusters, batch: Batch) -> Iterator[Cells]:
         rows, features = rows[firsts], features[firsts]
         scores = model.scores(terms)
         without = scores[rows] + unknown[features]
-        without -= model.scores(terms._replace(starts=np.append(firsts, len(terms.ids)).astype(np.int32)))
+        without -= model.scores(
+            terms._replace(starts=np.append(firsts, len(terms.ids)).astype(np.int32))
+        )
         probabilities = model.normalise(scores)[rows]
         contributions = np.log(probabilities / model.normalise(without))
         yield Cells(chunk.start + rows, features, contributions, probabilities)

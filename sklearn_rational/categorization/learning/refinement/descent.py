@@ -151,35 +151,41 @@ def descend(
     terms: Terms,
     labels: IntArray,
     order: IntArray,
-    batch_size: int,
     start: int,
     stop: int,
     scores: FloatArray,
 ) -> None:
-    """Take steps ``start`` to ``stop``, going round the rows in ``order``.
+    """Take steps ``start`` to ``stop``, of ``len(scores)`` rows each, going round ``order``.
 
     ``penalties`` is (2, n_groups): the precision of weights and attentions, and of relevances,
     for each row. A row of ``masks`` is added to the scores, which hides some clusters (dropout).
     """
     (starts, ids, sizes), gradient = terms, parameters.gradient
+    batch_size, moving = len(scores), np.empty((2, len(scores)), np.int64)
     part = np.float32(1 / batch_size)
     for step in range(start, stop):
         averaging = 1 / (step + 1) if rates.averaging * (step + 1) < 1 else rates.averaging
         _build_table(geometry, parameters, np.float32(averaging))
         place, mask = step * batch_size % len(order), step * (batch_size + 1) % len(masks)
-        for _ in range(batch_size):
-            i = order[place]
+        # Three loops, so that the processor can work on several rows at once.
+        for j in range(batch_size):
+            moving[0, j] = order[place]
+            score_row(parameters.table, terms, order[place], scores, j)
+            for k in range(0, len(classes), WIDTH):
+                store(scores, (j, k), load(scores, (j, k)) + load(masks, (mask, k)))
             place = place + 1 if place + 1 < len(order) else 0
             mask = mask + 1 if mask + 1 < len(masks) else 0
-            score_row(parameters.table, terms, i, scores, 0)
+        n_moving = 0
+        for j in range(batch_size):
+            moving[1, n_moving] = j
+            n_moving += label_gradient(scores, j, classes, labels[moving[0, j]], 0, len(classes))
+        for n in range(n_moving):
+            j = moving[1, n]
+            first, end = np.uint64(starts[moving[0, j]]), np.uint64(starts[moving[0, j] + 1])
             for k in range(0, len(classes), WIDTH):
-                store(scores, (0, k), load(scores, (0, k)) + load(masks, (mask, k)))
-            if not label_gradient(scores, classes, labels[i], 0, len(classes)):
-                continue
-            for k in range(0, len(classes), WIDTH):
-                slope = load(scores, (0, k)) * part
+                slope = load(scores, (j, k)) * part
                 store(gradient, (0, k), load(gradient, (0, k)) + slope)
-                for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                for p in range(first, end):
                     store(gradient, (ids[p], k), load(gradient, (ids[p], k)) + slope * sizes[p])
         memory = 1 / (step + 1) if SQUARE_RATE * (step + 1) < 1 else SQUARE_RATE
         _take_step(geometry, parameters, penalties, rates, np.float32(memory))

@@ -14,7 +14,7 @@ from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros
 from sklearn_rational.categorization.learning.refinement.attribution import importances
 from sklearn_rational.categorization.learning.refinement.folds import make_folds, training_rows
 from sklearn_rational.categorization.learning.refinement.matching import match_columns
-from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
+from sklearn_rational.categorization.learning.refinement.model import DAMPING, RefinedClusters
 from sklearn_rational.categorization.learning.refinement.scoring import FLOOR, NOBODYS, Replicas
 from sklearn_rational.categorization.learning.refinement.seeding import (
     coupling_for,
@@ -25,11 +25,11 @@ from sklearn_rational.categorization.learning.refinement.terms import (
     Basis,
     Terms,
     by_weight,
-    without_firsts,
     make_basis,
     row_length,
     tally,
     terms_of,
+    without_firsts,
 )
 from sklearn_rational.categorization.learning.refinement.training import (
     BETAS,
@@ -47,7 +47,8 @@ SLACK_ROWS = 4
 COVERED = 0.75  # of each class's weight that a stream's sample must stand for, to start anew
 N_REPLICAS, USUAL_CLUSTERS, N_SWEEPS = 4, 32, 0
 WIDE, LONG = 4000, 50_000  # terms that call for half the usual clusters, and rows for twice
-DAMPING, SQUARE_A_ROW = 40.0, 0.1  # where a stream's sums of squared gradients start
+LEAST_GATE = 0.2  # lets a stream bring back a feature that the fit ignored
+SQUARE_A_ROW = 0.1  # the squared gradient that a stream takes a row of the fit to have had
 
 
 def _usual_clusters(n_rows: int, n_terms: int, n_classes: int) -> int:
@@ -83,8 +84,9 @@ def unassigned(
         *priors,
         importances=np.zeros(len(priors[1])),
         log_likelihood=0.0,
-        gates=np.append(1, gates[basis.groups[1:]]).astype(np.float32),
+        gates=np.append(1, gates[basis.groups[1:]]).clip(LEAST_GATE, 1).astype(np.float32),
         squares=np.zeros(n_terms, np.float32),
+        n_tuned=len(classes),
         row_weight=1.0,
     )
 
@@ -115,13 +117,17 @@ def refine(
         4 * n_tables * n_terms * usual + 8 * len(rows) * (row_length(basis, rows) + 2 * WIDTH),
         f"Learning {len(codes):,} classes from {len(rows):,} rows of {len(encoder.names):,} columns",
     )
-    seats, classes = seat(basis, terms_of(basis, rows.take(seated)), labels[seated], coupling, _method(settings, seed))
+    seats, classes = seat(
+        basis, terms_of(basis, rows.take(seated)), labels[seated], coupling, _method(settings, seed)
+    )
     terms, all_seats = terms_of(basis, rows), np.full(len(rows), -1)
     all_seats[seated] = seats
     folds = make_folds(terms, n_terms, labels, rows.weights, encoder, N_REPLICAS, rng)
     totals = tally(terms, np.zeros(len(rows)), folds.weights, (n_terms, 1))[:, 0]
     terms = without_firsts(basis, terms)
-    training = Training(make_geometry(basis, totals), terms, labels, folds, all_seats, classes, seed)
+    training = Training(
+        make_geometry(basis, totals), terms, labels, folds, all_seats, classes, seed
+    )
     candidates = [feature_betas(b, encoder) for b in ([settings.beta] if settings.beta else BETAS)]
     chosen, trained, power, loss = train(
         training, [betas[basis.features] for betas in candidates], n_jobs, progress
@@ -129,7 +135,9 @@ def refine(
 
     weighed = np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, len(places) + 1)[1:]
     tilts = np.ones(len(places))
-    tilts[codes] = weighed[codes] / weighed.sum() / np.bincount(labels, folds.weights) * folds.weights.sum()
+    tilts[codes] = (
+        weighed[codes] / weighed.sum() / np.bincount(labels, folds.weights) * folds.weights.sum()
+    )
     own = training.classes
     own = np.where(own == NOBODYS, NOBODYS, codes[own.astype(np.intp)]).astype(np.float32)
     table = aligned_zeros((n_terms, N_REPLICAS * len(own)), np.float32)
@@ -162,7 +170,9 @@ def populated(
         clusters=places[model.clusters],
         cluster_classes=model.cluster_classes[order],
         tallies=tallies.take(order, axis=1),
-        squares=(DAMPING + SQUARE_A_ROW * len(sample) / tallies[0].sum() * abs(tallies.sum(axis=1))).astype(np.float32),
+        squares=(
+            DAMPING + SQUARE_A_ROW * len(sample) / tallies[0].sum() * abs(tallies.sum(axis=1))
+        ).astype(np.float32),
         row_weight=float(batch.weights.sum() / np.count_nonzero(batch.weights)),
     )
     return replace(model, importances=importances(model, sample)), places[seats]
@@ -188,7 +198,9 @@ def refitted(
     # Judge both as the fresh one was, without its tilts. The running model has learned these rows,
     # so the comparison favours it.
     tilts = fresh.replicas.tilts
-    level = replace(running, replicas=running.replicas._replace(tilts=running.replicas.tilts / tilts))
+    level = replace(
+        running, replicas=running.replicas._replace(tilts=running.replicas.tilts / tilts)
+    )
     old_seats, likelihoods = level.assign(sample, np.zeros(running.tallies.shape))
     weights = sample.weights / tilts[sample.rows.codes[:, LABEL]]
     if not fresh.log_likelihood > weights @ np.log(likelihoods + FLOOR):

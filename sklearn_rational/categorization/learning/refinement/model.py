@@ -25,6 +25,7 @@ from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL
 
+DAMPING = 40.0  # the least sum of squared gradients, which makes a stream's first steps plain ones
 LABEL_STRENGTH = 0.02  # the sum of the label's betas under "auto"
 
 
@@ -66,6 +67,7 @@ class RefinedClusters:
     log_likelihood: float  # of all the labels so far, each predicted without its row
     gates: FloatArray  # (n_terms,) how freely a stream may move each term
     squares: FloatArray  # (n_terms,) the squared gradients so far, which shorten a stream's steps
+    n_tuned: int  # clusters at the latest tuning; the rest were founded by new classes
     row_weight: float  # the weight of a typical row
 
     @property

@@ -79,19 +79,18 @@ def exponentiate(scores: FloatArray, j: int, start: int, stop: int) -> float:
 
 @inlined
 def label_gradient(
-    scores: FloatArray, classes: FloatArray, label: int, start: int, stop: int
+    scores: FloatArray, j: int, classes: FloatArray, label: int, start: int, stop: int
 ) -> bool:
-    """Replace some of ``scores[0]`` by d(-log P(label)) / d score; False if that is negligible."""
-    mass, own = exponentiate(scores, 0, start, stop), broadcast(scores, 0)
+    """Replace some of ``scores[j]`` by d(-log P(label)) / d score; False if that is negligible."""
+    mass, own = exponentiate(scores, j, start, stop), broadcast(scores, 0)
     for k in range(start, stop, WIDTH):
-        own += load(scores, (0, k)) * (load(classes, k) == label)
+        own += load(scores, (j, k)) * (load(classes, k) == label)
     right = total(own)
-    if right > SETTLED * mass or right == 0:
-        return False
+    per_right = np.float32(1) / (right + np.float32(TINY))
     for k in range(start, stop, WIDTH):
-        pull = np.float32(1) / mass - (load(classes, k) == label) * (np.float32(1) / right)
-        store(scores, (0, k), load(scores, (0, k)) * pull)
-    return True
+        pull = np.float32(1) / mass - (load(classes, k) == label) * per_right
+        store(scores, (j, k), load(scores, (j, k)) * pull)
+    return (right < SETTLED * mass) & (right > 0)
 
 
 @kernel

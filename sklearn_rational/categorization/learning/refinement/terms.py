@@ -31,10 +31,11 @@ ROOT_KNOTS = 0.6  # knots for each square root of a row
 FEW_VALUES, ONCE = 64, 1.5  # in a column with more, a value that occurs once counts as a gap
 MOST_VALUES, MOST_FLAGS = 2**12, 2**15  # the rarest ones beyond these get no term
 LARGEST_FLAG = 3.0
-ENTRIES_A_CHUNK = 2**17  # stays in the processor's cache until it is used
+PARTS = 2**12  # between two knots; rounding to these keeps a change of units from changing the fit
+ENTRIES_A_CHUNK = 2**19  # stays in the processor's cache until it is used
 
 
-@record("basis")
+@record("term_basis")
 class Basis(NamedTuple):
     """Which terms the cells map to. Flags come last, and a feature's groups are neighbours."""
 
@@ -142,34 +143,13 @@ def make_basis(batch: Batch, encoder: Encoder) -> Basis:
     knots = Knots.of(numbers, batch.weights, int(np.clip(n_knots, FEWEST_KNOTS, MOST_KNOTS)))
     groups = []
     for i, feature in enumerate(encoder.features):
-        if feature.slot >= 0 and len(values := _codes_with_a_term(codes[:, feature.slot], batch.weights)):
+        if feature.slot >= 0 and len(
+            values := _codes_with_a_term(codes[:, feature.slot], batch.weights)
+        ):
             groups.append((CODE, feature.slot, i, values))
         if (slot := feature.number_slot) >= 0 and knots.sizes[slot] > 1:
             groups.append((NUMBER, slot, i, knots.values[slot, : knots.sizes[slot]]))
     return assemble(groups, encoder.n_values, _flags(batch, encoder), len(encoder.sparse))
-
-
-def with_new_values(basis: Basis, n_values: IntArray) -> tuple[Basis, IntArray]:
-    """Give a term to each new code. Also returns the old term that each term starts as."""
-    known = np.diff(basis.lookup_starts) - 1
-    coded = np.flatnonzero(basis.kinds == CODE)
-    grown = coded[n_values[basis.slots[coded]] > known[coded]]
-    if not len(grown):
-        return basis, np.zeros(0, np.intp)
-    sources, values, lookup = np.arange(len(basis.values)), basis.values, basis.lookup
-    starts, lookup_starts = basis.starts.copy(), basis.lookup_starts.copy()
-    for g in grown:
-        codes = np.arange(known[g], n_values[basis.slots[g]])
-        places = starts[g + 1] - starts[g] + np.arange(len(codes))
-        places[places > MOST_VALUES] = 0
-        added = codes[places > 0]
-        lookup = np.insert(lookup, lookup_starts[g + 1], places)
-        values = np.insert(values, starts[g + 1], added)
-        sources = np.insert(sources, starts[g + 1], np.full(len(added), basis.starts[g]))
-        starts[g + 1 :] += len(added)
-        lookup_starts[g + 1 :] += len(codes)
-    changes = {"starts": starts, "values": values, "lookup_starts": lookup_starts, "lookup": lookup}
-    return basis._replace(**changes), sources
 
 
 @kernel
@@ -193,7 +173,7 @@ def _fill(basis: Basis, codes: IntArray, numbers: FloatArray, sparse: tuple, out
                     below += half * np.uint64(values[below + half] <= x)
                     n -= half
                 part = (x - values[below]) / (values[below + one] - values[below])
-                part = 1.0 if part > 1 else part if part > 0 else 0.0
+                part = 1.0 if part > 1 else int(part * PARTS + 0.5) / PARTS if part > 0 else 0.0
             ids[p], sizes[p], ids[p + one], sizes[p + one] = below, 1 - part, below + one, part
             p += one + one
         if len(flag_terms):

@@ -47,11 +47,12 @@ RELEVANCE_PENALTY = 1.5  # over that precision, for each value of a group
 NUMBER_VALUES, MOST_COUNTED = 4, 8  # what a number counts as there, and any group at most
 CODE_SCALE, RISE_SCALE, LINE_SCALE, FLAG_SCALE = 0.7, 2.0, 0.5, 1.0  # the priors' relative widths
 FROM_CLUSTERS, JITTER = 1.0, 0.05  # the two parts of the first weights
+SPAN_DIGITS = 4  # so that a change of units changes no bit
 FIRST_ATTENTION = 0.5
 MOST_GROUPS = 512  # that a replica is trained on, besides the flags
 FEW_GROUPS = 20  # with more, the first weights and relevances are smaller
 RATES = 0.1, 0.05, 0.03  # of weights, attentions and relevances
-DROPOUT, N_MASKS, HIDDEN = 0.08, 251, -30.0
+DROPOUT, N_MASKS, HIDDEN = 0.13, 251, -30.0
 FEWEST_FOR_DROPOUT = 4  # clusters of a class
 BATCH_SIZE, FIRST_STEPS, GROWTH, N_STAGES = 128, 20, 1.35, 9  # each stage is longer than the last
 SMALL_BATCHES, FEWEST_IN_BATCH = 3, 32  # a small table is cut into about this many batches
@@ -96,6 +97,7 @@ def make_geometry(basis: Basis, totals: FloatArray) -> Geometry:
     knots /= group_sum(abs(knots) / len(knots)) + np.finfo(float).tiny  # keeps squares finite
     deviations = np.sqrt(group_sum(shares * (knots - group_sum(shares * knots)) ** 2))
     spans = np.divide(np.diff(knots, prepend=0), deviations, where=deviations > 0, out=knots * 0)
+    spans = spans.round(SPAN_DIGITS)
     rises = RISE_SCALE / np.sqrt(np.maximum(group_sum(np.ones(len(knots))), 2 * NUMBER_VALUES))
     scales = np.choose(kinds, [CODE_SCALE, rises, FLAG_SCALE])
     lines = firsts[basis.kinds == NUMBER] + 1
@@ -173,7 +175,7 @@ class Training:
         attention[VALUE], relevance[VALUE] = FIRST_ATTENTION, np.where(kinds == FLAG, 1, narrow)
         return Parameters(first, attention, relevance, *aligned_zeros((3, *shape), np.float32))
 
-    def stages(self, fold: int, betas: FloatArray, progress: Progress) -> Iterator[Replica]:
+    def _stages(self, fold: int, betas: FloatArray, progress: Progress) -> Iterator[Replica]:
         """Train one replica, with a beta for each group, and yield it after each stage."""
         rng, weights = np.random.default_rng([self.seed, fold]), self._weights(fold)
         parameters, classes = self._first_parameters(weights, rng), self.classes
@@ -188,31 +190,36 @@ class Training:
         penalty = np.minimum(PENALTY * betas / math.sqrt(self.folds.weights.sum()), 1e6)
         penalties = np.array([penalty, RELEVANCE_PENALTY * n_values * penalty], np.float32)
         (batch_size, work, stops), start = self._schedule(), 0
-        scores, stride = aligned_zeros((1, len(classes)), np.float32), 1 + int(WORK_A_CALL / work)
+        scores, stride = (
+            aligned_zeros((batch_size, len(classes)), np.float32),
+            1 + int(WORK_A_CALL / work),
+        )
         for stop in stops.tolist():
             rates = Rates(*np.array([*RATES, 2 / (stop - start)], np.float32))
             fixed = self.geometry, parameters, penalties, rates, classes, masks, self.terms
             for first in range(start, stop, stride):
                 last = min(first + stride, stop)
-                descend(*fixed, self.labels, order, batch_size, first, last, scores)
+                descend(*fixed, self.labels, order, first, last, scores)
                 progress.advance((last - first) * batch_size)
             attention = parameters.attention[VALUE, :, : len(self.cluster_classes)]
             gates = np.sqrt((attention**2).mean(axis=1)) * parameters.relevance[VALUE]
             start = stop
             yield Replica(parameters.average.copy(), gates)
 
-    def screened_stages(self, fold: int, betas: FloatArray, progress: Progress) -> Iterator[Replica]:
-        """The same, but of very many groups only those most related to the label are trained.
+    def stages(self, fold: int, betas: FloatArray, progress: Progress) -> Iterator[Replica]:
+        """Train one replica. Of very many groups, it takes those most related to the label.
 
         Each replica screens on its own rows (Fan and Lv 2008), so its fold stays a fair judge.
         """
         kinds, starts, *by_term = self.geometry
         if (n_dense := np.count_nonzero(kinds != FLAG)) <= MOST_GROUPS:
-            yield from self.stages(fold, betas, progress)
+            yield from self._stages(fold, betas, progress)
             return
         shape = starts[-1], self.cluster_classes.max() + 1
         counts = abs(tally(self.terms, self.labels, self._weights(fold), shape))
-        counts[starts[:n_dense] + 1] = abs(counts[0] - np.add.reduceat(counts, starts[:-1])[:n_dense])
+        counts[starts[:n_dense] + 1] = abs(
+            counts[0] - np.add.reduceat(counts, starts[:-1])[:n_dense]
+        )
         kept = kinds == FLAG
         kept[np.argsort(-label_evidence(starts, counts)[:n_dense])[:MOST_GROUPS]] = True
         terms = np.flatnonzero(np.append(True, np.repeat(kept, np.diff(starts))))
@@ -222,8 +229,11 @@ class Training:
             geometry=Geometry(kinds[kept], firsts, *(values[terms] for values in by_term)),
             terms=Terms.of(self.terms.matrix(starts[-1])[:, terms]),
         )
-        for replica in narrow.stages(fold, betas[kept], progress):
-            table, gates = np.zeros((starts[-1], len(self.classes)), np.float32), np.zeros(len(kinds))
+        for replica in narrow._stages(fold, betas[kept], progress):
+            table, gates = (
+                np.zeros((starts[-1], len(self.classes)), np.float32),
+                np.zeros(len(kinds)),
+            )
             table[terms], gates[kept] = replica
             yield Replica(table, gates)
 
@@ -233,7 +243,9 @@ class Training:
         pure = np.zeros_like(classes), np.zeros(n_classes), np.empty(n_classes)
         step = 1 + SCORES_A_CHUNK // len(classes)
         for (table, _), (rows, weights) in zip(replicas, self.folds.held_out, strict=False):
-            alone = Replicas(table, np.array([0, len(classes)]), np.ones(1), classes, power, np.ones(n_classes))
+            alone = Replicas(
+                table, np.array([0, len(classes)]), np.ones(1), classes, power, np.ones(n_classes)
+            )
             for start in range(0, len(rows), step):
                 chunk = rows[start : start + step]
                 scores = np.empty((len(chunk), len(classes)), np.float32)
@@ -246,7 +258,7 @@ class Training:
 
 def _trial(training: Training, n_replicas: int, betas: FloatArray, progress: Progress) -> Trial:
     held_out = sum(weights.sum() for _, weights in training.folds.held_out[:n_replicas])
-    runs = [training.screened_stages(fold, betas, progress) for fold in range(n_replicas)]
+    runs = [training.stages(fold, betas, progress) for fold in range(n_replicas)]
     best, n_stale = Trial(math.inf, 0, []), 0
     for n_stages, replicas in enumerate(map(list, zip(*runs, strict=True)), 1):
         if not held_out:
@@ -265,7 +277,7 @@ def _trial(training: Training, n_replicas: int, betas: FloatArray, progress: Pro
 def _replica(
     training: Training, fold: int, betas: FloatArray, n_stages: int, progress: Progress
 ) -> Replica:
-    stages = training.screened_stages(fold, betas, progress)
+    stages = training.stages(fold, betas, progress)
     for _ in range(n_stages - 1):
         next(stages)
     return next(stages)
