@@ -31,6 +31,7 @@ PULL, ENERGY, OVERLAP, EXPOSURE = range(4)
 LOG_2PI = math.log(2 * math.pi)
 MOST_BELOW_FLOOR = 4.0  # nats a step that a background loses by lying under its floor
 MOST_PULL = 2.5  # an error of more weights than this is no sign that a chain has switched
+LIKELY_ENOUGH = 6.0  # nats; the rescue goes on from any set of switches that costs less a priori
 N_RESCUED = 2  # hypotheses that try every pair of switches when no branch fits
 
 
@@ -204,7 +205,10 @@ def _find_events(y: FloatArray, terms: Terms, scratch: Scratch) -> int:
 def _log_events(
     y: FloatArray, n_events: int, terms: Terms, scratch: Scratch, load: FloatArray, m: int, k: int
 ) -> float:
-    """The log probability of the counts above zero, with k more chains of group m, less log y!."""
+    """The log probability of the counts above zero, with k more chains of group m.
+
+    A Poisson count is measured against its probability at the rate that suits it best.
+    """
     total, product = 0.0, 1.0
     for i in range(n_events):
         d = scratch.events[i]
@@ -213,9 +217,9 @@ def _log_events(
         if terms.is_binary[d]:
             product *= -math.expm1(-rate)
         elif y[d] == 1:
-            product, total = product * rate, total - rate
+            product, total = product * rate, total + 1 - rate
         else:
-            total += y[d] * math.log(rate) - rate
+            total += y[d] * (math.log(rate / y[d]) + 1) - rate
         if not 1e-100 < product < 1e100:
             product, total = 1.0, total + math.log(product)
     return total + math.log(product)
@@ -338,20 +342,20 @@ def _branch(
                     continue
                 along = real[i, ALONG] + k * groups[PULL, m]
                 length = real[i, LENGTH] + k * (2 * groups[OVERLAP, m] + k * groups[ENERGY, m])
-                length = max(length, 1e-12)
+                length = max(length, 1e-9 * groups[ENERGY, m] + 1e-12)
                 size = real[i, SIZE] + abs(k) * terms.size_variance[m] * groups[ENERGY, m]
                 left = along - length
                 error = squares - along - left - left * left * size / (length * (1 + size))
-                fit = ceiling - prior
+                error, fit = max(error, 0.0), ceiling - prior
                 if has_counts:
                     fit += _log_events(y, n_events, terms, scratch, moments[LOAD], m, k)
                 log_once = terms.log_sharp if age else 0.0
-                aside = fit + prior - (squares - along * along / length) / 2  # the best on the line
+                aside = fit + prior - max(squares - along * along / length, 0.0) / 2  # the best on the line
                 fit -= error / 2
                 is_step = fit > real[i, FIT] and along - real[i, ALONG] - k * groups[OVERLAP, m] <= (
                     MOST_PULL * k * k * groups[ENERGY, m]
                 )
-                is_step |= every_pair and i == root
+                is_step |= every_pair and (i == root or prior > real[root, PRIOR] - LIKELY_ENOUGH)
                 for blurred in range(2):
                     fraction = 1.0
                     if blurred:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
@@ -170,6 +171,8 @@ def _rotated(
         values = model.rotation.apply(filled)
         is_seen = ~np.isnan(values[: readings.n_gaussian])
         log_jacobian = -np.log(model.rotation.unit) @ is_seen - log_fills
+    counts = np.nan_to_num(values[readings.n_gaussian :][~readings.is_binary[readings.n_gaussian :]])
+    log_jacobian = log_jacobian + (xlogy(counts, counts) - counts).sum(axis=0)
     log_factor = log_jacobian - readings.log_ways[steps]
     return np.ascontiguousarray(values.T), log_spike - log_jacobian, log_factor
 

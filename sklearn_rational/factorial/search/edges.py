@@ -14,6 +14,7 @@ REACH = 24  # edges between the two ends of a pulse
 MISMATCH = 0.15  # between the two ends of a pulse, as a share of its size
 SIZE_SPREAD = 0.05  # among the pulses of one chain
 FEWEST_BLIPS = 12  # pulses of one step; fewer of one size may be spikes that agree by chance
+LEAST_LASTING = 0.4  # the share of a cluster's pulses that outlast a step; in noise few do
 MOST_LEVELS = 17
 
 
@@ -89,7 +90,9 @@ def recurring_pulses(signal: FloatArray, positive: bool) -> Iterator[Pulses]:
         signs = np.sign(inner[centre, members])
         agree = members[signs == (np.sign(signs.sum()) or 1)]
         n_long = np.count_nonzero((pulses.ends - pulses.begins)[agree] > 1)
-        if n_long > 1 or len(agree) >= FEWEST_BLIPS:
+        n_alike = np.count_nonzero(np.abs(np.log(np.abs(inner[centre]) / energy[centre] + 1e-9)) < 0.7)
+        is_lasting = n_long >= max(2, LEAST_LASTING * len(agree))
+        if is_lasting or len(agree) >= max(FEWEST_BLIPS, 0.8 * n_alike) and energy[centre] > 50 * n:
             yield Pulses(*(field[agree] for field in pulses))
 
 
@@ -106,6 +109,9 @@ def even_levels(along: FloatArray) -> tuple[float, IntArray] | None:
     best, frequency = 0.0, 0.0
     for gap in (1, 8, len(along) // 10, len(along) // 3):
         changes = np.abs(along[gap:] - along[:-gap])
+        changes = changes[changes > 0]
+        if not len(changes):
+            continue
         counts, edges = np.histogram(changes, 256, (0, high - low))
         wave = np.cos(np.outer(frequencies, (edges[1:] + edges[:-1]) / 2)) @ counts / len(changes)
         rise = wave - np.minimum.accumulate(np.maximum(wave, 0))

@@ -321,5 +321,8 @@ class Proposals:
                 trials.append(self.refit(self.refit(trial, fit.path).model, fit.path))
         if DEBUG: print('   rot', [(round(t.log_joint - fit.log_joint), t.model.rotation, t.model.background.memory[0]) for t in trials])
         best = max(trials, key=lambda trial: trial.log_joint, default=fit)
-        if best.log_joint > fit.log_joint + 10:
+        # Along a path a rotation loses whole steps to a gap, so then only the beam can compare.
+        is_seen = ~np.isnan(self.readings.values[:n])
+        has_gaps = (is_seen.any(axis=0) & ~is_seen.all(axis=0)).any()
+        if best is not fit and (has_gaps or best.log_joint > fit.log_joint + 10):
             yield best.model

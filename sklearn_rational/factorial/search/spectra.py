@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial.emissions.model import Rotation
 
+MOST_GAPS = 0.15  # the share of its steps that a channel may miss, and still be mixed with others
 MOST_FACTORS, FEW_CHANNELS = 6, 40
 _EDGES = np.concatenate([[0], np.geomspace(1e-4, 0.1, 30), np.linspace(0.12, np.pi + 1e-9, 130)])
 
@@ -87,7 +88,7 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
     """
     gaps = np.isnan(errors)
     gaps, errors = gaps[:, ~gaps.all(axis=0)], errors[:, ~gaps.all(axis=0)]
-    mixed = np.flatnonzero(gaps.sum(axis=1) <= 0.02 * gaps.shape[1])
+    mixed = np.flatnonzero(gaps.sum(axis=1) <= MOST_GAPS * gaps.shape[1])
     errors = errors[mixed][:, ~gaps[mixed].any(axis=0)]
     n_channels, n_steps = errors.shape
     if n_channels < 2 or n_steps < 20:

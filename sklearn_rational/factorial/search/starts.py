@@ -128,7 +128,8 @@ def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, ti
             tick()
             spread = np.sqrt(residual.var(axis=1, keepdims=True) + COARSE**2)
             separator = Separator(residual / spread, starts, rng, (COARSE / spread[:, 0]) ** 2)
-            jumps = islice(recurring_jumps(residual / spread, 3, rng), 2)
+            jumps = (next(recurring_jumps(residual / spread, n, rng), None) for n in (3, 1, 6))
+            jumps = (jump for jump in jumps if jump is not None)
             for path in map(separator.path, jumps):
                 if is_persistent(path):
                     cost = -_log_prior(path[None], starts, len(signal), priors)
