@@ -3,7 +3,8 @@ Appliances from a power meter
 =============================
 
 One meter measures a whole household. The model is not told how many appliances there are, and
-finds each one's power and when it runs, through an outage and a few glitches.
+finds each one's power and when it runs, through an outage, a few glitches and a base load that
+wanders.
 """
 
 import matplotlib.pyplot as plt
@@ -24,13 +25,15 @@ watts, _ = make_on_off_sources(
     noise=12,
     random_state=0,
 )
+hours = np.arange(2880)[:, None] / 120
+watts += 150 + 150 * np.sin(hours / 2.5) * np.cos(hours / 7)
 watts[1500:1560] = np.nan
 watts[[300, 1900]] += [[3500], [1500]]
 meter = pd.DataFrame({"watts": watts[:, 0]}, pd.date_range("2024-01-15", periods=2880, freq="30s"))
 
 # %%
 # Power is never negative, so set ``positive=True``.
-model = InfiniteFactorialHMM(positive=True, n_sweeps=100, random_state=0).fit(meter)
+model = InfiniteFactorialHMM(positive=True, random_state=0).fit(meter)
 ChainsDisplay.from_estimator(model, meter)
 plt.show()
 
@@ -44,7 +47,10 @@ summary = {
 print(pd.DataFrame(summary).round(1))
 
 # %%
-# The exact sampler starts from these chains, and shows how certain their number is.
+# The exact sampler starts from these chains, and shows how well each power is known.
+draws = model.sample_posterior(meter, n_draws=200)
+power = draws["weights"][:, :, : model.n_chains_, 0]
+print(np.quantile(power, [0.025, 0.975], axis=(0, 1)).T.round())
 print("P(number of chains):", model.n_chains_proba_.round(2))
-SamplerTraceDisplay.from_estimator(model)
+SamplerTraceDisplay(traces={"chains": draws["n_chains"], "kettle, W": power.max(axis=2)}).plot()
 plt.show()

@@ -5,8 +5,8 @@ Chains as features for a forecast
 Will a machine be running five steps from now? The sensors are noisy and mix several machines, so
 one step's readings say little. The chains gather the evidence of all earlier steps.
 
-A forecast needs ``causal=True``. By default ``transform`` also reads the *later* steps of the test
-fold, which flatters the score in a way that no live system can repeat.
+By default ``transform`` uses no later step, as a forecast must. With ``causal=False`` it also reads
+the *later* steps of the test fold, which flatters the score as no live system can.
 """
 
 import matplotlib.pyplot as plt

@@ -402,9 +402,10 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         draws : dict of ndarray
             Each array begins with the axes (n_runs, n_draws), as ArviZ expects. "states" goes on
             with (n_steps, n_columns), "weights" with (n_columns, n_channels), "baseline" with
-            (n_channels,), and "on_rate" and "stay_rate" with (n_columns,). The keys of ``traces_``
-            are there too. The first ``n_chains_`` columns are the fitted chains, and any others
-            were born in a run. A column is zero in the draws that lack its chain.
+            (n_channels,), and "on_rate" and "stay_rate" with (n_columns,). "n_chains", "alpha",
+            "gamma", "delta" and "total_log_likelihood" have no further axis. The first
+            ``n_chains_`` columns are the fitted chains, and any others were born in a run. A column
+            is zero in the draws that lack its chain.
 
         Examples
         --------

@@ -11,7 +11,7 @@ from sklearn_rational.factorial.emissions.model import Background, Groups, Model
 from sklearn_rational.factorial.emissions.sources import SourceModel
 
 # A Student-t is a mixture of Gaussians. Each regime stands for one band of their variances.
-BANDS = np.array([0, 0.6, 0.92, 0.99, 0.9995, 1])
+BANDS = np.array([0, 0.3, 0.7, 0.92, 0.99, 0.999, 0.99999, 1])
 
 
 def from_format_1(state: dict[str, Any]) -> dict[str, Any]:
@@ -57,7 +57,8 @@ def _additive(old: dict[str, Any], whitening: FloatArray | None, spike_rate: flo
     n_chains, noise = len(weights), np.outer(factors, variance)
     weights, copies = rotation.apply(weights.T).T, np.ones(n_chains, int)
     rates, geometric = (old["on_rate"], old["stay_rate"]), np.zeros((n_chains, 2))
-    groups = Groups(weights, copies, *rates, geometric, load_noise, load_noise)
+    # The noise grew with the load at once, which the size of a run makes up for at a switch.
+    groups = Groups(weights, copies, *rates, geometric, load_noise / 2, load_noise)
     background = Background(np.zeros((2, n)), 0 * noise, noise, np.zeros(n), np.zeros(n))
     regime_rates, floor = np.tile(shares, (len(shares), 1)), np.full(n, -np.inf)
     return Model(groups, rotation.apply(baseline), background, rotation, regime_rates, 0.0, floor)

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from sklearn_rational._running import require_memory
+from sklearn_rational._typing import BoolArray, IntArray
 from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.additive import Additive, Disturbances
 from sklearn_rational.factorial.emissions.base import ChainState
@@ -99,6 +100,7 @@ def draw_posterior(
     for name in ("weights", "baseline"):
         plain = model.rotation.undo(draws[name].T).T if isinstance(model, Model) else draws[name]
         draws[name] = channels.restore(plain)
+    draws["total_log_likelihood"] = draws.pop("log_likelihood")  # ArviZ keeps that name for itself
     draws["baseline"] += channels.centre
     return draws
 
@@ -130,7 +132,7 @@ def _start(
     )  # a spike has no reading, and no variance
     state = Additive(
         readings._replace(values=np.vstack([sharp, counts])),
-        decoding.chains_of(path.counts, model.groups.copies),
+        _in_turn(path.counts, model.groups.copies),
         model.groups.untied().weights,
         model.baseline,
         Disturbances(noise, drift, background.memory, background.spread),
@@ -144,6 +146,14 @@ def _start(
             weight_variance=variance, least_weight=-np.inf, least_baseline=free
         )
     return state, priors
+
+
+def _in_turn(counts: np.ndarray, copies: IntArray) -> BoolArray:
+    """Chains for each group's counts. Tied ones take turns, so that all have the same rates."""
+    n_ended = np.cumsum(np.maximum(-np.diff(counts, prepend=0), 0), axis=1)
+    owner = np.repeat(np.arange(len(copies)), copies)
+    place = (np.arange(len(owner))[:, None] - n_ended[owner]) % copies[owner, None]
+    return place < counts[owner]
 
 
 def _found(state: ChainState, priors: Priors) -> fitting.Found:

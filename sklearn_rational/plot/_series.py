@@ -1,5 +1,6 @@
 """Pictures of the chains found in a series, and of the sampler's convergence."""
 
+import copy
 from typing import Any, Self
 
 import matplotlib.pyplot as plt
@@ -40,18 +41,20 @@ def _name_ticks(axis: Any, names: list[str], **style: Any) -> None:
 
 
 class ChainsDisplay:
-    """Some channels of a series with their reconstruction, above a row for each chain.
+    """Some channels of a series with their reconstruction and background, above a row for each chain.
 
     Parameters
     ----------
     times : ndarray of shape (n_steps,)
         The horizontal position of each step.
     signal, reconstruction : ndarray of shape (n_steps, n_shown)
-        The channels to show, as measured and as the chains rebuild them.
+        The channels to show, as measured and as the chains and the background rebuild them.
     chains : ndarray of shape (n_steps, n_chains)
         States or on-probabilities.
     channel_names : list of str
         One for each channel shown.
+    background : ndarray of shape (n_steps, n_shown), default=None
+        What is left for no chain. It is drawn where it moves.
 
     Attributes
     ----------
@@ -79,11 +82,13 @@ class ChainsDisplay:
         reconstruction: FloatArray,
         chains: FloatArray,
         channel_names: list[str],
+        background: FloatArray | None = None,
     ) -> None:
         self.times = times
         self.signal = signal
         self.reconstruction = reconstruction
         self.chains = chains
+        self.background = background
         self.channel_names = channel_names
 
     @classmethod
@@ -96,7 +101,7 @@ class ChainsDisplay:
         lengths: ArrayLike | None = None,
         ax: Any = None,
     ) -> Self:
-        """Plot the chains that a fitted model finds in a series.
+        """Plot the chains that a fitted model finds in a series, given all of its steps.
 
         Parameters
         ----------
@@ -124,16 +129,19 @@ class ChainsDisplay:
         values, _ = check_series(estimator, X, lengths, reset=False)
         index: Any = getattr(X, "index", None)
         is_dated = lengths is None and hasattr(index, "tz")
-        chains = np.asarray(estimator.transform(X, lengths=lengths))
-        sources = (
-            chains if estimator.source_shape_ is None else estimator.sources(X, lengths=lengths)
-        )
+        smoother = copy.copy(estimator).set_params(causal=False)
+        chains = sources = np.asarray(smoother.transform(X, lengths=lengths))
+        if estimator.source_shape_ is not None:
+            sources = estimator.sources(X, lengths=lengths)
+        drift = (estimator.background(X, lengths=lengths) - estimator.baseline_)[:, shown]
+        at_rest = estimator.inverse_transform(np.zeros_like(sources[:1]))
         return cls(
             times=np.asarray(index.tz_localize(None)) if is_dated else np.arange(len(values)),
-            signal=values[:, shown],
-            reconstruction=estimator.inverse_transform(sources)[:, shown],
+            signal=estimator._channels.without_sentinels(values)[:, shown],
+            reconstruction=estimator.inverse_transform(sources)[:, shown] + drift,
             chains=chains[:, : estimator.n_chains_],
             channel_names=[names[d] for d in shown],
+            background=at_rest[:, shown] + drift,
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -141,16 +149,18 @@ class ChainsDisplay:
         n_chains = self.chains.shape[1]
         heights = [1.4] * len(self.channel_names) + [min(0.4 + 0.17 * n_chains, 7)]
         self.axes_ = _panels(ax, heights, width=10)
+        lines = {}
         for d, name in enumerate(self.channel_names):
             panel = self.axes_[d]
-            panel.plot(self.times, self.signal[:, d], color="0.72", linewidth=2, label="measured")
-            panel.plot(
-                self.times, self.reconstruction[:, d], linewidth=0.9, label="from the chains"
-            )
+            lines["measured"] = panel.plot(self.times, self.signal[:, d], color="0.72", linewidth=2)
+            lines["rebuilt"] = panel.plot(self.times, self.reconstruction[:, d], linewidth=0.9)
+            if self.background is not None and np.ptp(self.background[:, d]):
+                lines["background"] = panel.plot(self.times, self.background[:, d], "k", linewidth=0.9)
             panel.set_title(as_label(name, 60), loc="left", fontsize="medium")
-        if self.channel_names:
+        if lines:
             corner = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderpad": 0}
-            self.axes_[0].legend(ncols=2, frameon=False, borderaxespad=0.3, **corner)
+            handles, style = [line for (line,) in lines.values()], {"frameon": False, "ncols": 3}
+            self.axes_[0].legend(handles, list(lines), borderaxespad=0.3, **style, **corner)
         rows = self.axes_[-1]
         for m, chain in enumerate(self.chains.T):
             # Only the steps at which the chain changes, so that a long series draws quickly.

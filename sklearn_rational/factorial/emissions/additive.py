@@ -43,6 +43,8 @@ class Disturbances(NamedTuple):
 class Additive(ChainState):
     """Chains that each add a fixed amount to every channel while they are on."""
 
+    START_RATES = 0.005, 0.9  # a chain that is mostly on would stay to offset the baseline
+
     def __init__(
         self,
         readings: Readings,

@@ -17,6 +17,8 @@ class ChainState(ABC):
     Rows of the arrays over time may be changed in place. Parameters are only ever replaced.
     """
 
+    START_RATES: tuple[float, float]  # the on rate and stay rate of a chain in a run from the prior
+
     def __init__(
         self, series: Readings, states: BoolArray, weights: FloatArray, baseline: FloatArray
     ) -> None:

@@ -91,14 +91,12 @@ class Channels(NamedTuple):
     ) -> Readings:
         """Turn (steps, columns) into readings; ``previous`` is the last batch's ``tail``."""
         order, n_gaussian = self.order, len(self.gaussian)
-        values = np.empty((len(order), len(X)))
+        values, X = np.empty((len(order), len(X))), self.without_sentinels(X)
         for row, d in zip(values, order, strict=True):
             row[:] = X[:, d]
             if self.hold[d] > 1:
                 ages = _ages(row, starts, None if previous is None else previous[:, d])
                 row[ages % self.hold[d] > 0] = np.nan
-            for sentinel in self.sentinels[:, d]:
-                row[row == sentinel] = np.nan
         counts = values[n_gaussian:]
         if (counts < 0).any():
             raise ValueError(
@@ -111,10 +109,16 @@ class Channels(NamedTuple):
         np.clip(values, -LARGEST_VALUE, np.where(self.is_binary, 1, LARGEST_VALUE)[:, None], values)
         return Readings.of(values, starts, n_gaussian, self.is_binary)
 
+    def without_sentinels(self, X: FloatArray) -> FloatArray:
+        for sentinel in self.sentinels:
+            X = np.where(sentinel == X, np.nan, X)
+        return X
+
     def tail(
         self, X: FloatArray, starts: BoolArray, previous: FloatArray | None = None
     ) -> FloatArray:
         """Each column's last value, and for how many steps it has been held, as (2, columns)."""
+        X = self.without_sentinels(X)
         tail = np.array([X[-1], np.zeros(X.shape[1])])
         for d in np.flatnonzero(self.hold > 1):
             tail[1, d] = _ages(X[:, d], starts, None if previous is None else previous[:, d])[-1]

@@ -27,6 +27,8 @@ N_CANDIDATES = 4
 class ICA(ChainState):
     """Chains that gate sources. The state holds each source's variance, not its amplitude."""
 
+    START_RATES = 1.0, 1.0  # a source that is on can still be silent, so that costs little
+
     def __init__(self, series: Readings, states: BoolArray, model: SourceModel) -> None:
         super().__init__(series, states, model.weights, model.baseline)
         self.noise_variance, self.variances = model.noise_variance, MEAN_VARIANCE * states

@@ -72,7 +72,7 @@ def run_sampler(
 def _add_surplus(
     state: ChainState, priors: Priors, n_chains: int | None, rng: np.random.Generator
 ) -> None:
-    """Start with chains to spare, all on, and with weights from the prior.
+    """Start with chains to spare, with weights from the prior.
 
     The sampler readily empties a needless chain. A new one, though, has an on rate near 1 / steps
     and random weights, so a run that starts with too few chains stays there.
@@ -81,8 +81,10 @@ def _add_surplus(
     expected = round((priors.given.alpha or 0) * prior.harmonic(n_steps))
     n_chains = n_chains or max(FEWEST_AT_START, expected)
     state.add_chains(state.draw_weights(n_chains, priors, rng))
-    for m in range(len(state.weights)):
-        state.set_chain(m, np.ones(n_steps, bool))
+    on_rate, stay_rate = np.outer(state.START_RATES, np.ones(n_chains))
+    first = rng.integers(min(n_steps, round(1 / on_rate[0])), size=n_chains)
+    for m, path in enumerate(prior.draw_paths(on_rate, stay_rate, first, n_steps, rng)):
+        state.set_chain(m, path)
 
 
 def named_traces(traces: list[FloatArray]) -> dict[str, np.ndarray]:
