@@ -19,6 +19,7 @@ from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray
 
 EXTRA_DOFS = 2.0 ** np.arange(1, 17)  # tried for dof - (n_columns - 1)
+DOF_STEP = 2.0
 RIDGES = 2.0 ** np.arange(-12, 18, 0.5)  # tried for the rows' worth of diagonal in the scale
 MEAN_WEIGHTS = (1e-4, 1.0)  # the range of mean_weight
 LEAST_FACTOR = 0.25  # to which one update may shrink the scale, beyond what EM would
@@ -79,7 +80,12 @@ class NormalInverseWishart(NamedTuple):
         """One step of empirical Bayes for each hyperparameter."""
         if not len(self.scale):
             return self
-        return self._with_mean_weight(moments)._with_scale(moments)._with_dof(moments)
+        prior, d = self._with_mean_weight(moments), len(self.scale)
+        # The scale suits the dof that it was fitted with, so each dof is judged with its own.
+        lower = d - 1 + np.clip((self.dof - d + 1) / DOF_STEP, EXTRA_DOFS[0], DOF_STEP**2 * d)
+        dofs = sorted({self.dof, prior._best_dof(moments), float(lower)})
+        tried = [prior._replace(dof=dof)._with_scale(moments) for dof in dofs]
+        return max(tried, key=lambda p: p.log_evidence(moments).sum() - p.scale_cost)
 
     def _scatters(self, moments: FloatArray) -> tuple[FloatArray, FloatArray]:
         sums = moments[:, -1, :-1]
@@ -123,7 +129,7 @@ class NormalInverseWishart(NamedTuple):
         scale = (n_rows * scale + ridge * np.diag(spreads**2)) / (n_rows + ridge)
         return self._replace(scale=(scale + scale.T) / 2, scale_cost=cost)
 
-    def _with_dof(self, moments: FloatArray) -> "NormalInverseWishart":
+    def _best_dof(self, moments: FloatArray) -> float:
         scatters, b = self._scatters(moments)[1], self.n_scored
         whitener = np.linalg.inv(np.linalg.cholesky(self.scale))
         values = np.linalg.eigvalsh(whitener @ scatters @ whitener.T).clip(0)
@@ -131,7 +137,7 @@ class NormalInverseWishart(NamedTuple):
         variances = _diagonal(scatters)[:, :b] / self.scale.diagonal()[:b]
         growth, each = (np.log1p(x / dofs[..., None]).sum(axis=-1) for x in (values, variances))
         scores = self._evidence(dofs, moments[:, -1, -1], growth, each).sum(axis=1)
-        return self._replace(dof=float(dofs[scores.argmax(), 0]))
+        return float(dofs[scores.argmax(), 0])
 
 
 def _best_ridge(eigenvalues: FloatArray, n_rows: float) -> tuple[float, float]:

@@ -19,8 +19,10 @@ from sklearn_rational.categorization.inference.simd import (
     WIDTH,
     aligned_zeros,
     broadcast,
+    exponent,
     largest,
     load,
+    mantissa,
     smaller,
     store,
     total,
@@ -101,10 +103,11 @@ def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> 
         for b in range(a + np.uint64(1)):
             store(swept, (a, b, k), load(precisions, (gap, np.uint64(gaps[b]), k)))
     store(swept, (m, m, k), distance)
-    log_determinant, one = broadcast(swept, 0), np.uint64(1)
+    determinant, power, one = broadcast(swept, 1), broadcast(swept, 0), np.uint64(1)
     for p in range(m):
         inverse = 1.0 / load(swept, (p, p, k))
-        log_determinant -= math.log(inverse)
+        determinant *= load(swept, (p, p, k))
+        determinant, power = mantissa(determinant), power + exponent(determinant)
         for a in range(m + one):
             if a != p:
                 ratio = load(swept, (max(a, p), min(a, p), k)) * inverse
@@ -116,6 +119,7 @@ def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> 
             place = (max(a, p), min(a, p), k)
             store(swept, place, load(swept, place) * inverse)
         store(swept, (p, p, k), 0.0 - inverse)
+    log_determinant = math.log(determinant) + power * math.log(2) if n_gaps else power
     return load(swept, (m, m, k)) + log_determinant + (len(precisions) - n_gaps) * LOG_2_PI
 
 
@@ -124,6 +128,7 @@ def _log_tilts(cells: Cells, i: int, components: Components, k: int, work: Works
     """The log of how much each observed score gains from the scores before it."""
     factors, starts, surprises = components.factors, components.starts, work.surprises
     result = zero = broadcast(factors, 0)
+    masses = zero + 1.0  # each is between 1 and its number of values, so the product is safe
     n_gaps = 0
     for j in range(np.uint64(len(factors))):
         mean, variance = load(components.means, (j, k)), load(factors, (j, j, k))
@@ -148,8 +153,9 @@ def _log_tilts(cells: Cells, i: int, components: Components, k: int, work: Works
             least = smaller(least, energy)
         for v in range(np.uint64(starts[j]), np.uint64(starts[j + np.uint64(1)])):
             mass += math.exp(least - load(work.logits, (v, 0)))
-        result += least - load(work.logits, (np.uint64(value), 0)) - math.log(mass)
-    return result
+        result += least - load(work.logits, (np.uint64(value), 0))
+        masses *= mass
+    return result - math.log(masses) if len(factors) else result
 
 
 @subroutine

@@ -20,6 +20,8 @@ from sklearn_rational.categorization.inference.conditioning import (
 from sklearn_rational.categorization.inference.simd import aligned_zeros, padded
 
 IMPOSSIBLE = -1e300  # the log weight of padding
+WORK_AN_EXP = 8
+TYPICAL_CONCENTRATION = 1.0
 CONCENTRATIONS = np.exp(np.arange(-5, 5, 0.25))
 CONCENTRATION_LOG_SPREAD = 1.0  # of its log-normal hyperprior, whose median is 1
 
@@ -90,6 +92,12 @@ class CorrelatedPrior:
         d = len(self.normal.scale) + 1
         return Statistics(np.zeros((0, len(self.discrete.shares))), np.zeros((0, d, d)))
 
+    @property
+    def work_a_row(self) -> int:
+        """Roughly how many multiplications it takes to weigh and count a row in one cluster."""
+        d = len(self.normal.scale)
+        return WORK_AN_EXP * (len(self.scores) + 4) + 2 * len(self.discrete.betas) + d * d
+
     def log_evidence(self, stats: Statistics) -> FloatArray:
         """Each cluster's factor in log p(partition, completed rows)."""
         seating = np.log(self.concentration) + gammaln(np.maximum(stats.sizes, 1))
@@ -116,7 +124,7 @@ class CorrelatedPrior:
         """One step of empirical Bayes."""
         alphas, n_rows = CONCENTRATIONS, stats.sizes.sum()
         scores = len(stats.sizes) * np.log(alphas) + gammaln(alphas) - gammaln(alphas + n_rows)
-        scores -= (np.log(alphas) / CONCENTRATION_LOG_SPREAD) ** 2 / 2
+        scores -= (np.log(alphas / TYPICAL_CONCENTRATION) / CONCENTRATION_LOG_SPREAD) ** 2 / 2
         discrete = self.discrete.improved(stats.counts, np.isnan(self.given.betas))
         prior = replace(self, concentration=float(alphas[scores.argmax()]), discrete=discrete)
         return replace(prior, normal=self.normal.improved(prior._standardised(stats)[0])).as_given()

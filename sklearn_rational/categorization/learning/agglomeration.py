@@ -27,10 +27,14 @@ from sklearn_rational.categorization.rows import MISSING
 
 FIRST_PIECES, MOST_PIECES = 16, 64
 CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
+MOST_ROUNDS, WORK = 4, 10**6  # rounds are made while the rows' work allows, or while crowded
+LEAST_GAIN = 1.0  # nats, of a round after which another is tried
+P_MIN = 1
 FIRST_STEPS, STEPS_A_MERGE, LAST_STEPS = 9, 3, 30  # of EM
 STEPS_A_TUNING = 4
 TOLERANCE = 0.1  # nats; EM has converged when a step gains less
 PATIENCE = 2  # how far below the best count the merging goes on
+FEW = 8  # clusters, from which it goes on to the end
 N_PARTNERS = 2  # the most overlapping clusters with which each is tried
 TEMPERING = 0.25  # the power of the shares under which distant clusters overlap too
 SETTLED = 10  # earlier rows, from which a cluster is no longer merged with another such
@@ -78,15 +82,19 @@ class Search:
         seats, found = np.zeros(len(points), np.intp), list[Solution]()
         most = min(MOST_PIECES, int(np.sqrt(self.cells.weights.sum())) + 1)
         n_pieces = max(min(FIRST_PIECES, most), 2 * (self.n_clusters or 0))
-        while True:
+        n_rounds = np.clip(WORK // (len(points) * prior.work_a_row), 1, MOST_ROUNDS)
+        for done in range(1, MOST_ROUNDS + 1):
             pieces = _cut(points, self.cells.weights, seats, n_pieces, rng)
             best, *others = self._descend(self._started(pieces, prior, tune=not found))
-            gained = not found or best.log_evidence > found[0].log_evidence
-            found = [best, *others, *found] if gained else [*found, best, *others]
-            n_new = len(best) - len(self.earlier.sizes)
-            if not gained or n_new <= CROWDED * n_pieces or n_pieces >= most or self.n_clusters:
-                return [found[0], *sorted(found[1:], key=lambda s: -s.log_evidence)]
-            prior, seats, n_pieces = best.prior, best.shares.argmax(axis=1), min(2 * n_pieces, most)
+            gain = best.log_evidence - found[0].log_evidence if found else np.inf
+            found = [best, *others, *found] if gain > 0 else [*found, best, *others]
+            prior, seats = found[0].prior, found[0].shares.argmax(axis=1)
+            n_found = len(np.unique(seats))
+            crowded = CROWDED * n_pieces < n_found and n_pieces < most and not self.n_clusters
+            if (gain < LEAST_GAIN and done > P_MIN) or (done >= n_rounds and not crowded) or len(points) == 1:
+                break
+            n_pieces = max(min(2 * n_found + 1, most), n_found + 1)
+        return [found[0], *sorted(found[1:], key=lambda s: -s.log_evidence)]
 
     def _started(self, pieces: IntArray, prior: CorrelatedPrior, *, tune: bool) -> Solution:
         cells, n_earlier = self.cells, len(self.earlier.sizes)
@@ -101,7 +109,7 @@ class Search:
     def _descend(self, start: Solution) -> list[Solution]:
         path = [self.refined(start, FIRST_STEPS)]
         best = path[0]
-        while self.n_clusters or len(path[-1]) > len(best) - PATIENCE or len(path[-1]) == 2:
+        while self.n_clusters or len(path[-1]) > len(best) - PATIENCE or len(path[-1]) <= FEW:
             if (fewer := self.merged(path[-1])) is None:
                 break
             path.append(self.refined(fewer, STEPS_A_MERGE))

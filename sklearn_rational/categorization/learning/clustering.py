@@ -32,7 +32,9 @@ from sklearn_rational.categorization.settings import Settings
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import Encoder
 
-N_CHAINS, N_SWEEPS = 8, 3
+N_CHAINS = 8
+SWEEP_WORK, N_SWEEPS = 10**6, (1, 5)
+FINER = 0
 CODING_CELLS, CODING_ROWS = 2**21, (400, 20_000)  # the rows are the least and the most
 SEARCH_WORK, SEARCH_ROWS = 2 * 10**7, (1000, 10_000)  # work is rows times numbers in a cluster
 NUMBERS_A_CHUNK = 2**21
@@ -148,7 +150,7 @@ class Learner:
         self, model: CorrelatedMixture, rows: Batch, index: IntArray
     ) -> CorrelatedMixture:
         """Add distinct rows in chunks, of which none is larger than all that came before it."""
-        n_searched = int(np.clip(SEARCH_WORK // _work_a_row(model.prior), *SEARCH_ROWS))
+        n_searched = int(np.clip(SEARCH_WORK // model.prior.work_a_row, *SEARCH_ROWS))
         longest = max(model.chunks(1, 2 * MOST_PIECES)[0].stop, CODING_ROWS[0])
         seats, start = np.full((len(model.chains), len(rows) + 1), -1, np.int16), 0
         total = len(rows) * (1 + len(model.chains))
@@ -202,6 +204,10 @@ class Learner:
         search = Search(cells, clusters, self.n_clusters, progress)
         best, *others = search.run(prior, rng)
         log_evidence += best.log_evidence - best.prior.log_joint(clusters)
+        if FINER == 1:
+            others = [s for s in others if len(s) >= len(best)]
+        if FINER == 2:
+            others = others[::max(1, len(others) // 7)]
         born = [s.own.take(~s.origins.any(axis=1)) for s in (best, *others)]
         clusters, members = search.statistics(best), best.origins @ model.members
         model = replace(model, prior=best.prior, clusters=clusters, members=members)
@@ -217,7 +223,9 @@ class Learner:
         progress: Progress,
     ) -> tuple[Statistics, IntArray]:
         """Rows that only join known clusters are seated once; those with new ones are swept."""
-        n_sweeps = N_SWEEPS if self.settings.n_sweeps is None else self.settings.n_sweeps
+        n_sweeps = self.settings.n_sweeps
+        if n_sweeps is None:
+            n_sweeps = np.clip(SWEEP_WORK // (len(cells.weights) * prior.work_a_row), *N_SWEEPS)
         n_sticks = 0 if self.n_clusters else blocked_gibbs.N_STICKS
         (cells, firsts), stats = blocked_gibbs.copies(cells), earlier.followed_by(born)
         for _ in range(1 + n_sweeps * (len(born.sizes) > 0)):
@@ -261,7 +269,3 @@ def _log_jacobian(model: CorrelatedMixture, batch: Batch) -> FloatArray:
 
 def _n_numbers(prior: CorrelatedPrior) -> int:
     return len(prior.discrete.shares) + (1 + len(prior.normal.scale)) ** 2
-
-
-def _work_a_row(prior: CorrelatedPrior) -> int:
-    return len(prior.discrete.betas) + (1 + len(prior.normal.scale)) ** 2
