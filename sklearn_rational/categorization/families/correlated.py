@@ -1,13 +1,14 @@
-"""Columns that are jointly normal within a cluster, under a normal-inverse-Wishart prior.
+"""Columns that are correlated within a cluster, under a normal-inverse-Wishart prior.
 
     covariance ~ InverseWishart(dof, dof * scale),    mean ~ Normal(0, covariance / mean_weight)
+    x ~ Normal(mean, covariance / u),                 u ~ Gamma(tail_dof / 2, tail_dof / 2)
 
 The clusters share ``scale``, which is itself shrunk towards a diagonal. So the data decide whether
-clusters differ in shape (a small ``dof``), share one shape, or have no correlation at all.
+clusters differ in shape (a small ``dof``), share one shape, or have no correlation at all. Each
+row has its own u, which makes a cluster a Student-t and an odd row count for little.
 
-``moments[k]`` is the sum over cluster k of (x, 1)(x, 1)', so its last row holds the sums and the
-size. The first ``n_scored`` columns are the scores of discrete columns. Their own distribution is
-that of their counts, so only their correlations are charged for here.
+The first ``n_scored`` columns are the scores of discrete columns. Their own distribution is that of
+their counts, so only their correlations are charged for here.
 """
 
 from typing import NamedTuple
@@ -19,10 +20,18 @@ from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray
 
 EXTRA_DOFS = 2.0 ** np.arange(1, 17)  # tried for dof - (n_columns - 1)
-DOF_STEP = 2.0
 RIDGES = 2.0 ** np.arange(-12, 18, 0.5)  # tried for the rows' worth of diagonal in the scale
+TAIL_DOFS = np.array([4.0, 6, 10, 16, 32, 100, 10_000])  # tried; the last is as good as normal
 MEAN_WEIGHTS = (1e-4, 1.0)  # the range of mean_weight
+FEW_DOFS_A_COLUMN = 4  # a dof this low is always tried, as none near a huge one differs from it
 LEAST_FACTOR = 0.25  # to which one update may shrink the scale, beyond what EM would
+
+
+class Moments(NamedTuple):
+    """The statistics of some clusters."""
+
+    sizes: FloatArray  # (n_clusters,)
+    products: FloatArray  # the sum of u (x, 1)(x, 1)', so the last row holds the sums
 
 
 @record("normal_inverse_wishart")
@@ -33,64 +42,80 @@ class NormalInverseWishart(NamedTuple):
     mean_weight: float
     dof: float
     scale: FloatArray  # (n_columns, n_columns)
+    tail_dof: float = TAIL_DOFS[-1]
     scale_cost: float = 0.0  # the Occam factor for the correlations in ``scale``, in nats
 
-    def posterior(self, moments: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def posterior(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
         """Each cluster's mean, and the inverse of its expected precision."""
         means, scatters = self._scatters(moments)
-        return means, (scatters + self.dof * self.scale) / (self.dof + moments[:, -1:, -1:])
+        return means, (scatters + self.dof * self.scale) / (self.dof + moments.sizes)[:, None, None]
 
-    def predictive(self, moments: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def predictive(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
         """Like ``posterior``, with the uncertainty of the mean added to the covariance."""
         means, covariances = self.posterior(moments)
-        return means, covariances * (1 + 1 / (self.mean_weight + moments[:, -1:, -1:]))
+        return means, covariances * (1 + 1 / self._mean_weights(moments))[:, None, None]
 
-    def draw(self, moments: FloatArray, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+    def draw(self, moments: Moments, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         """Each cluster's mean and covariance, drawn from their posterior (Bartlett's method)."""
-        (means, scatters), sizes = self._scatters(moments), moments[:, -1:, -1]
-        columns = np.arange(len(self.scale))
-        bartlett = np.tril(rng.normal(size=scatters.shape), -1)
-        bartlett[:, columns, columns] = np.sqrt(rng.chisquare(self.dof + sizes - columns))
+        (means, scatters), columns = self._scatters(moments), np.arange(len(self.scale))
+        bartlett = np.tril(rng.standard_normal(scatters.shape), -1)
+        dofs = self.dof + moments.sizes[:, None] - columns
+        bartlett[:, columns, columns] = np.sqrt(rng.chisquare(dofs))
         roots = np.linalg.solve(bartlett, _t(np.linalg.cholesky(scatters + self.dof * self.scale)))
-        errors = (rng.normal(size=means.shape)[:, None] @ roots)[:, 0]
-        return means + errors / np.sqrt(self.mean_weight + sizes), _t(roots) @ roots
+        errors = (rng.standard_normal(means.shape)[:, None] @ roots)[:, 0]
+        return means + errors / np.sqrt(self._mean_weights(moments))[:, None], _t(roots) @ roots
 
-    def log_evidence(self, moments: FloatArray) -> FloatArray:
-        """The log marginal likelihood of each cluster, less those of its scores one by one."""
-        sizes, b = moments[:, -1, -1], self.n_scored
-        totals = self._scatters(moments)[1] + self.dof * self.scale
-        growth = np.linalg.slogdet(totals)[1] - np.linalg.slogdet(self.dof * self.scale)[1]
+    def log_evidence(self, moments: Moments) -> FloatArray:
+        """Each cluster's log marginal likelihood given the u, less those of its scores one by one."""
+        b, totals = self.n_scored, self._scatters(moments)[1] + self.dof * self.scale
+        growth = _log_determinants(totals) - _log_determinants(self.dof * self.scale)
         each = np.log(_diagonal(totals)[:, :b] / (self.dof * self.scale.diagonal()[:b])).sum(-1)
-        share = np.log(self.mean_weight / (self.mean_weight + sizes))
-        return self._evidence(self.dof, sizes, growth, each) + (len(self.scale) - b) / 2 * share
+        of_means = np.log(self.mean_weight / self._mean_weights(moments)) * (len(self.scale) - b)
+        return self._evidence(self.dof, moments.sizes, growth, each) + of_means / 2
 
-    def log_likelihood(self, moments: FloatArray, fitted: FloatArray) -> FloatArray:
+    def log_likelihood(self, moments: Moments, fitted: Moments) -> FloatArray:
         """The like of ``log_evidence``, at the parameters of ``predictive(fitted)``."""
-        (means, covariances), b = self.predictive(fitted), self.n_scored
-        sizes, pulled = moments[:, -1, -1], moments[:, -1, :-1, None] * means[:, None]
-        squares = means[:, :, None] * means[:, None] * sizes[:, None, None]
-        errors = moments[:, :-1, :-1] - pulled - _t(pulled) + squares
-        joint = sizes * np.linalg.slogdet(2 * np.pi * covariances)[1]
+        (means, covariances), (sizes, products) = self.predictive(fitted), moments
+        pulled = products[:, -1, :-1, None] * means[:, None]
+        squares = means[:, :, None] * means[:, None] * products[:, -1:, -1:]
+        errors = products[:, :-1, :-1] - pulled - _t(pulled) + squares
+        joint = sizes * _log_determinants(2 * np.pi * covariances)
         joint += (np.linalg.inv(covariances) * errors).sum(axis=(1, 2))
-        variances = _diagonal(covariances)[:, :b]
-        each = sizes[:, None] * np.log(2 * np.pi * variances) + _diagonal(errors)[:, :b] / variances
-        return (each.sum(axis=1) - joint) / 2
+        variances = _diagonal(covariances)
+        each = sizes[:, None] * np.log(2 * np.pi * variances) + _diagonal(errors) / variances
+        return (each[:, : self.n_scored].sum(axis=1) - joint) / 2
 
-    def improved(self, moments: FloatArray) -> "NormalInverseWishart":
-        """One step of empirical Bayes for each hyperparameter."""
-        if not len(self.scale):
+    def improved(self, moments: Moments) -> "NormalInverseWishart":
+        """One step of empirical Bayes for the mean's weight, the dof and the scale."""
+        if not (d := len(self.scale)):
             return self
-        prior, d = self._with_mean_weight(moments), len(self.scale)
-        # The scale suits the dof that it was fitted with, so each dof is judged with its own.
-        lower = d - 1 + np.clip((self.dof - d + 1) / DOF_STEP, EXTRA_DOFS[0], DOF_STEP**2 * d)
+        prior = self._with_mean_weight(moments)
+        # A scale suits the dof that it was fitted with, so each dof is judged with its own.
+        lower = d - 1 + np.clip((self.dof - d + 1) / 2, EXTRA_DOFS[0], FEW_DOFS_A_COLUMN * d)
         dofs = sorted({self.dof, prior._best_dof(moments), float(lower)})
         tried = [prior._replace(dof=dof)._with_scale(moments) for dof in dofs]
         return max(tried, key=lambda p: p.log_evidence(moments).sum() - p.scale_cost)
 
-    def _scatters(self, moments: FloatArray) -> tuple[FloatArray, FloatArray]:
-        sums = moments[:, -1, :-1]
-        means = sums / (self.mean_weight + moments[:, -1:, -1])
-        return means, moments[:, :-1, :-1] - sums[:, :, None] * means[:, None]
+    def with_tails(
+        self, distances: FloatArray, n_seen: FloatArray, weights: FloatArray
+    ) -> "NormalInverseWishart":
+        """With the likeliest tails for rows at these squared Mahalanobis distances."""
+        dofs, counts = TAIL_DOFS[:, None], np.bincount(n_seen, weights)
+        # Other tails would come with another covariance: about that which keeps the median.
+        factors = (1 - 2 / (3 * dofs)) / (1 - 2 / (3 * self.tail_dof))
+        halves = np.arange(len(counts)) / 2
+        peaks = gammaln(dofs / 2 + halves) - gammaln(dofs / 2) - halves * np.log(dofs * factors)
+        tails = (dofs + n_seen) / 2 * np.log1p(distances / (dofs * factors))
+        best = len(dofs) - 1 - (peaks @ counts - tails @ weights)[::-1].argmax()
+        return self._replace(tail_dof=float(TAIL_DOFS[best]))
+
+    def _mean_weights(self, moments: Moments) -> FloatArray:
+        return self.mean_weight + moments.products[:, -1, -1]
+
+    def _scatters(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
+        sums = moments.products[:, -1, :-1]
+        means = sums / self._mean_weights(moments)[:, None]
+        return means, moments.products[:, :-1, :-1] - sums[:, :, None] * means[:, None]
 
     def _evidence(
         self, dof: FloatArray | float, sizes: FloatArray, growth: FloatArray, each: FloatArray
@@ -99,26 +124,24 @@ class NormalInverseWishart(NamedTuple):
         d, b = len(self.scale), self.n_scored
         shapes = (np.asarray(dof)[..., None] - np.arange(d)) / 2
         rising = gammaln(shapes + sizes[:, None] / 2) - gammaln(shapes)
-        volume = np.linalg.slogdet(self.scale)[1] - np.log(self.scale.diagonal()[:b]).sum()
+        volume = _log_determinants(self.scale) - np.log(self.scale.diagonal()[:b]).sum()
         volume = volume + (d - b) * np.log(np.pi * dof)
         gammas = rising.sum(axis=-1) - b * rising[..., :1].sum(axis=-1)
-        return gammas - (sizes * volume + (dof + sizes) * growth - (dof + sizes) * each) / 2
+        return gammas - (sizes * volume + (dof + sizes) * (growth - each)) / 2
 
-    def _with_mean_weight(self, moments: FloatArray) -> "NormalInverseWishart":
-        (means, covariances), b = self.posterior(moments), self.n_scored
-        if b == len(self.scale):
+    def _with_mean_weight(self, moments: Moments) -> "NormalInverseWishart":
+        if (b := self.n_scored) == len(self.scale):
             return self
-        means, sizes = means[:, b:, None], moments[:, -1, -1]
+        means, covariances = self.posterior(moments)
+        means = means[:, b:, None]
         distances = (means * np.linalg.solve(covariances[:, b:, b:], means)).mean(axis=(1, 2))
-        weight = 1 / np.mean(distances + 1 / (self.mean_weight + sizes))
+        weight = 1 / np.mean(distances + 1 / self._mean_weights(moments))
         return self._replace(mean_weight=float(np.clip(weight, *MEAN_WEIGHTS)))
 
-    def _with_scale(self, moments: FloatArray) -> "NormalInverseWishart":
+    def _with_scale(self, moments: Moments) -> "NormalInverseWishart":
         """EM takes the harmonic mean of the covariances; its step is lengthened to Newton's."""
-        sizes = moments[:, -1, -1]
-        informed = sizes / (self.dof + sizes)  # how far each covariance rests on its own rows
-        n_rows = self.dof * informed.sum()
-        root = np.linalg.cholesky(self.scale)
+        informed = moments.sizes / (self.dof + moments.sizes)  # how far each rests on its own rows
+        n_rows, root = self.dof * informed.sum(), np.linalg.cholesky(self.scale)
         precision = root.T @ np.linalg.inv(self.posterior(moments)[1]).mean(axis=0) @ root
         values, axes = np.linalg.eigh(precision)
         factors = np.maximum(1 + (1 / values - 1) / informed.mean(), LEAST_FACTOR / values)
@@ -129,14 +152,14 @@ class NormalInverseWishart(NamedTuple):
         scale = (n_rows * scale + ridge * np.diag(spreads**2)) / (n_rows + ridge)
         return self._replace(scale=(scale + scale.T) / 2, scale_cost=cost)
 
-    def _best_dof(self, moments: FloatArray) -> float:
+    def _best_dof(self, moments: Moments) -> float:
         scatters, b = self._scatters(moments)[1], self.n_scored
         whitener = np.linalg.inv(np.linalg.cholesky(self.scale))
         values = np.linalg.eigvalsh(whitener @ scatters @ whitener.T).clip(0)
         dofs = (len(self.scale) - 1 + EXTRA_DOFS)[:, None]
         variances = _diagonal(scatters)[:, :b] / self.scale.diagonal()[:b]
         growth, each = (np.log1p(x / dofs[..., None]).sum(axis=-1) for x in (values, variances))
-        scores = self._evidence(dofs, moments[:, -1, -1], growth, each).sum(axis=1)
+        scores = self._evidence(dofs, moments.sizes, growth, each).sum(axis=1)
         return float(dofs[scores.argmax(), 0])
 
 
@@ -155,6 +178,10 @@ def _best_ridge(eigenvalues: FloatArray, n_rows: float) -> tuple[float, float]:
     shrunk = totals[best] / (n_rows + RIDGES[best])
     likelihood = -n_rows / 2 * (np.log(2 * shrunk) + eigenvalues / shrunk).sum()
     return float(RIDGES[best]), float(max(likelihood - evidence.max(), 0))
+
+
+def _log_determinants(matrices: FloatArray) -> FloatArray:
+    return 2 * np.log(_diagonal(np.linalg.cholesky(matrices))).sum(axis=-1)
 
 
 def _t(matrices: FloatArray) -> FloatArray:

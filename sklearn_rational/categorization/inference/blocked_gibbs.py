@@ -49,8 +49,8 @@ def sweep(
     rng: np.random.Generator,
 ) -> tuple[Statistics, IntArray]:
     """The next statistics, and the rows' seats. The clusters of ``earlier`` come first in both."""
-    drawn, seats = complete(cells, draw_components(prior, stats, n_sticks, rng), rng)
-    n_clusters, n_values = len(stats.sizes) + n_sticks, stats.counts.shape[1]
-    stats = tally(drawn._replace(values=cells.values), seats, n_clusters, n_values).plus(earlier)
-    used = (stats.sizes > 0) | (np.arange(n_clusters) < len(earlier.sizes))
+    drawn, seats, us = complete(cells, draw_components(prior, stats, n_sticks, rng), rng)
+    room = stats.with_room(len(stats.sizes) + n_sticks)
+    stats = tally(drawn._replace(values=cells.values), seats, us, room).plus(earlier)
+    used = (stats.sizes > 0) | (np.arange(len(stats.sizes)) < len(earlier.sizes))
     return stats.take(used), (used.cumsum() - 1)[seats]

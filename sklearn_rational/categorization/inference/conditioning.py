@@ -2,8 +2,8 @@
 
 In a cluster, a name has the probability of its counts. A scored value, which is one of a binary or
 ordered column, has that probability times the ratio of two normal densities at its score: given the
-row's earlier scores, and not given them. The result is normalised over the column's values. The
-numbers are jointly normal with the scores. With no correlation, all this is the plain product.
+row's earlier scores, and not given them. The result is normalised over the column's values. Given
+the scores, the numbers are a Student-t around their regression on them.
 
 A row has the same gaps in every cluster, so the kernels treat ``WIDTH`` clusters at a time.
 """
@@ -29,7 +29,6 @@ from sklearn_rational.categorization.inference.simd import (
 )
 from sklearn_rational.categorization.rows import MISSING
 
-LOG_2_PI = math.log(2 * math.pi)
 NEGLIGIBLE = 1e-9  # a share of a row that is not worth counting
 
 
@@ -53,57 +52,69 @@ class Components(NamedTuple):
     means: FloatArray  # (n_correlated, ...)
     precisions: FloatArray  # (n_correlated, n_correlated, ...)
     score_precisions: FloatArray  # (n_scored, n_scored, ...) for the scores alone
-    log_determinants: FloatArray  # (2, ...) of the covariances, and of the scores' part
+    log_determinants: FloatArray  # (...) of the numbers' covariance given the scores
     factors: FloatArray  # (n_scored, n_scored, ...) L of L D L' for the scores; D on the diagonal
     logits: FloatArray  # (n_scored_values, ...) log P(value) less the log normal density
     scores: FloatArray  # (n_scored_values,)
     starts: IntArray  # (n_scored + 1,) of each scored column's values
+    log_peaks: FloatArray  # of the standard Student-t in 0, 1, 2, ... dimensions
+    tail_dof: float
     n_clusters: int
+
+
+class Sums(NamedTuple):
+    """Statistics, laid out like ``Components``. Only the products' lower triangle is kept."""
+
+    sizes: FloatArray
+    counts: FloatArray
+    products: FloatArray
 
 
 class Workspace(NamedTuple):
     """What weighing a row leaves behind."""
 
     shares: FloatArray  # (n_clusters,) P(cluster | row)
+    distances: FloatArray  # (n_clusters,) squared Mahalanobis, of the numbers given the scores
     deviations: FloatArray  # (n_correlated, ...) from the mean; in a gap, the expected one
     swept: FloatArray  # (n_correlated + 1,) * 2 + (...) minus the gaps' covariance, lower triangle
     surprises: FloatArray  # (2, n_scored, WIDTH) each score's error, and its variance if missing
-    logits: FloatArray  # (n_scored_values, WIDTH)
+    energies: FloatArray  # (n_scored_values, WIDTH)
     gaps: IntArray  # (n_correlated + 1,) the missing columns
 
 
 def workspace(components: Components) -> Workspace:
-    (d, n_clusters), b = components.means.shape, len(components.factors)
-    shapes = [(n_clusters,), (d, n_clusters), (d + 1, d + 1, n_clusters), (2, b, WIDTH)]
-    arrays = [aligned_zeros(shape) for shape in (*shapes, (len(components.scores), WIDTH))]
-    return Workspace(*arrays, np.zeros(d + 1, np.int64))  # type: ignore[call-arg]
+    (d, n), b, n_values = components.means.shape, len(components.factors), len(components.scores)
+    shapes = [(n,), (n,), (d, n), (d + 1, d + 1, n), (2, b, WIDTH), (n_values, WIDTH)]
+    return Workspace._make([*map(aligned_zeros, shapes), np.zeros(d + 1, np.int64)])
 
 
 @inlined
-def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> Any:
-    """Minus twice the log density of the observed deviations, but for the full determinant.
+def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> tuple[Any, Any]:
+    """The observed deviations' squared distance, and the log determinant of the gaps' precision.
 
     With P the precision and g = P d, the gaps are normal with precision P[gaps, gaps] and mean
-    -P[gaps, gaps]^-1 g[gaps]. Goodnight's sweep operator finds both, and the Mahalanobis distance.
+    -P[gaps, gaps]^-1 g[gaps]. Goodnight's sweep operator finds all of these.
     """
     deviations, swept, gaps = work.deviations, work.swept, work.gaps
-    n, m = np.uint64(len(precisions)), np.uint64(n_gaps)
-    distance = broadcast(swept, 0)
+    n, m, one = np.uint64(len(precisions)), np.uint64(n_gaps), np.uint64(1)
+    distance = zero = broadcast(swept, 0)
     for a in range(n):
         own = load(deviations, (a, k))
         pull = 0.5 * own * load(precisions, (a, a, k))
         for b in range(a):
             pull += load(precisions, (a, b, k)) * load(deviations, (b, k))
         distance += 2.0 * pull * own
+    if not n_gaps:
+        return distance, zero
     for a in range(m):
-        gap, pull = np.uint64(gaps[a]), broadcast(swept, 0)
+        gap, pull = np.uint64(gaps[a]), zero
         for b in range(n):
             pull += load(precisions, (gap, b, k)) * load(deviations, (b, k))
         store(swept, (m, a, k), pull)
-        for b in range(a + np.uint64(1)):
+        for b in range(a + one):
             store(swept, (a, b, k), load(precisions, (gap, np.uint64(gaps[b]), k)))
     store(swept, (m, m, k), distance)
-    determinant, power, one = broadcast(swept, 1), broadcast(swept, 0), np.uint64(1)
+    determinant, power = zero + 1.0, zero
     for p in range(m):
         inverse = 1.0 / load(swept, (p, p, k))
         determinant *= load(swept, (p, p, k))
@@ -119,17 +130,15 @@ def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> 
             place = (max(a, p), min(a, p), k)
             store(swept, place, load(swept, place) * inverse)
         store(swept, (p, p, k), 0.0 - inverse)
-    log_determinant = math.log(determinant) + power * math.log(2) if n_gaps else power
-    return load(swept, (m, m, k)) + log_determinant + (len(precisions) - n_gaps) * LOG_2_PI
+    return load(swept, (m, m, k)), math.log(determinant) + power * math.log(2)
 
 
 @inlined
-def _log_tilts(cells: Cells, i: int, components: Components, k: int, work: Workspace) -> Any:
-    """The log of how much each observed score gains from the scores before it."""
+def _log_scored(cells: Cells, i: int, components: Components, k: int, work: Workspace) -> Any:
+    """The log probability of the row's scored values, each given those before it."""
     factors, starts, surprises = components.factors, components.starts, work.surprises
     result = zero = broadcast(factors, 0)
-    masses = zero + 1.0  # each is between 1 and its number of values, so the product is safe
-    n_gaps = 0
+    masses, n_gaps = zero + 1.0, 0  # each mass is from 1 to its number of values: no overflow
     for j in range(np.uint64(len(factors))):
         mean, variance = load(components.means, (j, k)), load(factors, (j, j, k))
         value = cells.values[i, j]
@@ -145,46 +154,55 @@ def _log_tilts(cells: Cells, i: int, components: Components, k: int, work: Works
             slope = load(factors, (j, a, k))
             variance += slope * slope * load(surprises, (1, a, 0))
         store(surprises, (0, j, 0), cells.points[i, j] - mean)
-        half_precision, least, mass = 0.5 / variance, broadcast(factors, math.inf), zero
-        for v in range(np.uint64(starts[j]), np.uint64(starts[j + np.uint64(1)])):
+        half_precision, least, mass = 0.5 / variance, zero + math.inf, zero
+        first, stop = np.uint64(starts[j]), np.uint64(starts[j + np.uint64(1)])
+        for v in range(first, stop):
             error = components.scores[v] - mean
             energy = error * error * half_precision - load(components.logits, (v, k))
-            store(work.logits, (v, 0), energy)
+            store(work.energies, (v, 0), energy)
             least = smaller(least, energy)
-        for v in range(np.uint64(starts[j]), np.uint64(starts[j + np.uint64(1)])):
-            mass += math.exp(least - load(work.logits, (v, 0)))
-        result += least - load(work.logits, (np.uint64(value), 0))
+        for v in range(first, stop):
+            mass += math.exp(least - load(work.energies, (v, 0)))
+        result += least - load(work.energies, (np.uint64(value), 0))
         masses *= mass
-    return result - math.log(masses) if len(factors) else result
+    return result - math.log(masses)
 
 
 @subroutine
-def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tuple[float, int]:
-    """Fill ``work`` for row ``i``. Return its log density and its number of gaps."""
+def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tuple[float, int, int]:
+    """Fill ``work`` for row ``i``. Return its log density, and how many gaps and numbers it has."""
     shares, deviations, gaps = work.shares, work.deviations, work.gaps
-    d, b = len(components.means), len(components.factors)
+    d, b, dof = len(components.means), len(components.factors), components.tail_dof
     n_gaps = n_scored_gaps = 0
     for j in range(d):
         gaps[n_gaps] = j
         n_gaps += math.isnan(cells.points[i, j])
         n_scored_gaps = n_gaps if j < b else n_scored_gaps
-    best = -math.inf
+    best, n_seen, zero = -math.inf, d - b - (n_gaps - n_scored_gaps), broadcast(shares, 0)
     for k in range(0, len(shares), WIDTH):
-        logs = load(components.log_weights, k) + _log_tilts(cells, i, components, k, work)
+        logs = load(components.log_weights, k)
+        if b:
+            logs += _log_scored(cells, i, components, k, work)
         for j in range(b, cells.values.shape[1]):
             if cells.values[i, j] != MISSING:
                 logs += load(components.log_probabilities, (np.uint64(cells.values[i, j]), k))
         for j in range(d):
             store(deviations, (j, k), cells.points[i, j] - load(components.means, (j, k)))
         for a in range(n_gaps):
-            store(deviations, (gaps[a], k), broadcast(shares, 0))
-        # The numbers given the scores: the density of both over that of the scores.
-        for part in range(int(0 < b < d), -1 if b < d or n_gaps else 0, -1):
+            store(deviations, (gaps[a], k), zero)
+        # The numbers given the scores are both (part 0) less the scores alone (part 1).
+        distance, volume = zero, load(components.log_determinants, k)
+        for part in range(int(b > 0 and n_seen > 0), -1 if n_seen or n_gaps else 0, -1):
             precisions = components.score_precisions if part else components.precisions
-            energy = _condition(precisions, n_scored_gaps if part else n_gaps, k, work)
-            logs += (part - 0.5) * (b < d) * (energy + load(components.log_determinants, (part, k)))
+            terms = _condition(precisions, n_scored_gaps if part else n_gaps, k, work)
+            distance, volume = distance + (1 - 2 * part) * terms[0], volume + (1 - 2 * part) * terms[1]
         for a in range(n_gaps):
             store(deviations, (gaps[a], k), 0.0 - load(work.swept, (n_gaps, a, k)))
+        distance = abs(distance) if n_seen else zero
+        if n_seen:
+            tail = (dof + n_seen) * math.log(1.0 + distance * (1 / dof))
+            logs += components.log_peaks[n_seen] - 0.5 * (volume + tail)
+        store(work.distances, k, distance)
         store(shares, k, logs)
         top = largest(logs)
         best = top if top > best else best
@@ -195,43 +213,34 @@ def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tup
         mass += total(share)
     for k in range(0, len(shares), WIDTH):
         store(shares, k, load(shares, k) * (1 / mass))
-    return best + math.log(mass), n_gaps
+    return best + math.log(mass), n_gaps, n_seen
 
 
 @inlined
-def _count(
-    cells: Cells,
-    i: int,
-    n_gaps: int,
-    means: FloatArray,
-    work: Workspace,
-    counts: FloatArray,
-    moments: FloatArray,
-) -> None:
-    """Add what row ``i`` is expected to give to the counts and the moments' lower triangle."""
-    points, gaps, d = work.deviations, work.gaps, np.uint64(len(means))
-    for k in range(0, len(work.shares), WIDTH):
-        if largest(load(work.shares, k)) < NEGLIGIBLE:
-            continue
-        weight = load(work.shares, k) * cells.weights[i]
-        for j in range(cells.values.shape[1]):
-            if cells.values[i, j] != MISSING:
-                place = (np.uint64(cells.values[i, j]), k)
-                store(counts, place, load(counts, place) + weight)
-        for a in range(d):
-            store(points, (a, k), load(points, (a, k)) + load(means, (a, k)))
-            weighted = weight * load(points, (a, k))
-            for b in range(a + np.uint64(1)):
-                store(
-                    moments, (a, b, k), load(moments, (a, b, k)) + weighted * load(points, (b, k))
-                )
-            store(moments, (a, a, k), load(moments, (a, a, k)) + weight * cells.noise[i, a])
-            store(moments, (d, a, k), load(moments, (d, a, k)) + weighted)
-        store(moments, (d, d, k), load(moments, (d, d, k)) + weight)
-        for a in range(np.uint64(n_gaps)):
-            for b in range(a + np.uint64(1)):
-                pair = (np.uint64(gaps[a]), np.uint64(gaps[b]), k)
-                store(moments, pair, load(moments, pair) - weight * load(work.swept, (a, b, k)))
+def _add(array: FloatArray, index: Any, amount: Any) -> None:
+    store(array, index, load(array, index) + amount)
+
+
+@inlined
+def _count(cells: Cells, i: int, n_gaps: int, k: int, u: Any, work: Workspace, sums: Sums) -> None:
+    """Add what row ``i`` is expected to give. Its deviations have been made points again."""
+    points, gaps, products = work.deviations, work.gaps, sums.products
+    d, weight = np.uint64(len(points)), load(work.shares, k) * cells.weights[i]
+    _add(sums.sizes, k, weight)
+    for j in range(cells.values.shape[1]):
+        if cells.values[i, j] != MISSING:
+            _add(sums.counts, (np.uint64(cells.values[i, j]), k), weight)
+    for a in range(d):
+        weighted = weight * u * load(points, (a, k))
+        for b in range(a + np.uint64(1)):
+            _add(products, (a, b, k), weighted * load(points, (b, k)))
+        _add(products, (a, a, k), weight * cells.noise[i, a])
+        _add(products, (d, a, k), weighted)
+    _add(products, (d, d, k), weight * u)
+    for a in range(np.uint64(n_gaps)):
+        for b in range(a + np.uint64(1)):
+            pair = (np.uint64(gaps[a]), np.uint64(gaps[b]), k)
+            _add(products, pair, 0.0 - weight * load(work.swept, (a, b, k)))
 
 
 @kernel
@@ -240,29 +249,36 @@ def weigh_rows(
     components: Components,
     work: Workspace,
     shares: FloatArray,
-    log_densities: FloatArray,
+    by_row: FloatArray,
     gap_moments: FloatArray,
-    counts: FloatArray,
-    moments: FloatArray,
+    sums: Sums,
 ) -> None:
-    """Find each row's ``shares`` of the clusters and its log density.
+    """Find each row's ``shares`` of the clusters, and in ``by_row`` its log density and distance.
 
-    ``gap_moments``, (2, n_gaps, n_clusters), gets each gap's mean and variance, row by row, and
-    ``counts`` and ``moments`` gain the expected statistics. Either is skipped if it is empty.
+    ``gap_moments``, (2, n_gaps, n_clusters), gets each gap's mean and squared scale, row by row,
+    and ``sums`` gain the expected statistics. Either is skipped if it is empty.
     """
-    first = 0
+    first, dof, points = 0, components.tail_dof, work.deviations
     for i in range(len(shares)):
-        log_densities[i], n_gaps = _weigh(cells, i, components, work)
+        by_row[0, i], n_gaps, n_seen = _weigh(cells, i, components, work)
+        by_row[1, i] = 0.0
         for k in range(0, shares.shape[1], WIDTH):
-            store(shares, (i, k), load(work.shares, k))
+            share, distance = load(work.shares, k), load(work.distances, k)
+            store(shares, (i, k), share)
+            if not (len(gap_moments) or (len(sums.sizes) and largest(share) > NEGLIGIBLE)):
+                continue
+            u = (dof + n_seen) / (dof + distance)
+            for a in range(len(points)):
+                _add(points, (a, k), load(components.means, (a, k)))
             for a in range(n_gaps if len(gap_moments) else 0):
-                place = (work.gaps[a], k)
-                mean = load(components.means, place) + load(work.deviations, place)
-                store(gap_moments, (0, first + a, k), mean)
-                store(gap_moments, (1, first + a, k), 0.0 - load(work.swept, (a, a, k)))
+                variance = 0.0 - load(work.swept, (a, a, k))
+                is_number = work.gaps[a] >= len(components.factors)
+                store(gap_moments, (0, first + a, k), load(points, (work.gaps[a], k)))
+                store(gap_moments, (1, first + a, k), variance / u if is_number else variance)
+            if len(sums.sizes):
+                by_row[1, i] += total(share * distance)
+                _count(cells, i, n_gaps, k, u, work, sums)
         first += n_gaps
-        if len(moments):
-            _count(cells, i, n_gaps, components.means, work, counts, moments)
 
 
 @inlined
@@ -284,23 +300,26 @@ def complete_rows(
     work: Workspace,
     levels: FloatArray,
     errors: FloatArray,
+    us: FloatArray,
     odds: FloatArray,
     seats: IntArray,
 ) -> None:
-    """Draw each row's cluster, and then in place its missing scores and numbers, one by one.
+    """Draw each row's cluster and u, and then in place its missing scores and numbers, one by one.
 
     ``levels`` holds a uniform number for each row and each gap, and ``errors`` a standard normal
-    one. ``odds`` is scratch space, with a place for each scored value.
+    one. ``us`` comes with a chi-squared number for each row, of its tail dof plus its numbers.
+    ``odds`` is scratch space, with a place for each scored value.
     """
     swept, gaps, starts, used = work.swept, work.gaps, components.starts, 0
     for i in range(len(seats)):
-        _, n_gaps = _weigh(cells, i, components, work)
-        k = seats[i] = _choose(work.shares, 0, len(work.shares), levels[used])
+        _, n_gaps, _ = _weigh(cells, i, components, work)
+        k = seats[i] = _choose(work.shares, 0, components.n_clusters, levels[used])
+        us[i] /= components.tail_dof + work.distances[k]
         used += 1
         for a in range(n_gaps):
-            j, variance = gaps[a], -swept[a, a, k]
+            j, variance = gaps[a], abs(swept[a, a, k])
             mean = components.means[j, k] + work.deviations[j, k]
-            point = mean + math.sqrt(abs(variance)) * errors[used]
+            point = mean + math.sqrt(variance / us[i]) * errors[used]
             if j < len(starts) - 1:
                 best = -math.inf
                 for v in range(starts[j], starts[j + 1]):
@@ -318,3 +337,23 @@ def complete_rows(
                 work.deviations[gaps[b], k] += slope * (point - mean)
                 for c in range(a + 1, b + 1):
                     swept[b, c, k] -= slope * swept[c, a, k]
+
+
+@kernel
+def tally_rows(
+    cells: Cells, seats: IntArray, us: FloatArray, counts: FloatArray, products: FloatArray
+) -> None:
+    """Add complete rows to their clusters, which are on the first axis, in the lower triangle."""
+    d = np.uint64(cells.points.shape[1])
+    for i in range(len(seats)):
+        k, weight = np.uint64(seats[i]), cells.weights[i]
+        for j in range(cells.values.shape[1]):
+            if cells.values[i, j] != MISSING:
+                counts[k, np.uint64(cells.values[i, j])] += weight
+        for a in range(d):
+            weighted = weight * us[i] * cells.points[i, a]
+            for b in range(a + np.uint64(1)):
+                products[k, a, b] += weighted * cells.points[i, b]
+            products[k, a, a] += weight * cells.noise[i, a]
+            products[k, d, a] += weighted
+        products[k, d, d] += weight * us[i]

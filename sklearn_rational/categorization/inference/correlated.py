@@ -9,11 +9,13 @@ from scipy.special import gammaln
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.families.centred import Dirichlet
-from sklearn_rational.categorization.families.correlated import NormalInverseWishart
+from sklearn_rational.categorization.families.correlated import Moments, NormalInverseWishart
 from sklearn_rational.categorization.inference.conditioning import (
     Cells,
     Components,
+    Sums,
     complete_rows,
+    tally_rows,
     weigh_rows,
     workspace,
 )
@@ -30,24 +32,21 @@ CONCENTRATION_LOG_SPREAD = 1.0  # of its log-normal hyperprior, whose median is 
 class Statistics(NamedTuple):
     """Additive statistics, with a cluster on the first axis."""
 
+    sizes: FloatArray  # (n_clusters,)
     counts: FloatArray  # (n_clusters, n_values)
-    moments: FloatArray  # (n_clusters, n_correlated + 1, n_correlated + 1)
-
-    @property
-    def sizes(self) -> FloatArray:
-        return self.moments[:, -1, -1]
+    products: FloatArray  # (n_clusters, n_correlated + 1, n_correlated + 1), as in ``Moments``
 
     def take(self, index: Any) -> "Statistics":
-        return Statistics(self.counts[index], self.moments[index])
+        return Statistics._make(part[index] for part in self)
 
     def mixed(self, weights: FloatArray) -> "Statistics":
         """One weighted sum of the clusters for each row of ``weights``."""
-        n, d, _ = self.moments.shape
-        moments = weights @ self.moments.reshape(n, d * d)
-        return Statistics(weights @ self.counts, moments.reshape(-1, d, d))
+        n, d, _ = self.products.shape
+        products = (weights @ self.products.reshape(n, d * d)).reshape(-1, d, d)
+        return Statistics(weights @ self.sizes, weights @ self.counts, products)
 
     def times(self, factor: float) -> "Statistics":
-        return Statistics(factor * self.counts, factor * self.moments)
+        return Statistics._make(factor * part for part in self)
 
     def followed_by(self, *others: "Statistics") -> "Statistics":
         return Statistics(*map(np.concatenate, zip(self, *others, strict=True)))
@@ -90,7 +89,7 @@ class CorrelatedPrior:
     @property
     def no_rows(self) -> Statistics:
         d = len(self.normal.scale) + 1
-        return Statistics(np.zeros((0, len(self.discrete.shares))), np.zeros((0, d, d)))
+        return Statistics(np.zeros(0), np.zeros((0, len(self.discrete.shares))), np.zeros((0, d, d)))
 
     @property
     def work_a_row(self) -> int:
@@ -110,7 +109,7 @@ class CorrelatedPrior:
         moments, (shift, scale) = self._standardised(stats)
         seating = own.sizes @ np.log(stats.sizes / stats.sizes.sum() + np.finfo(float).tiny)
         discrete = (own.counts * np.log(self.discrete.mean(stats.counts))).sum()
-        normal = self.normal.log_likelihood(_rescaled(own.moments, shift, scale), moments)
+        normal = self.normal.log_likelihood(_rescaled(own, shift, scale), moments)
         return float(seating + discrete + normal.sum())
 
     def log_joint(self, stats: Statistics) -> float:
@@ -149,20 +148,20 @@ class CorrelatedPrior:
             normal=normal._replace(mean_weight=float(mean_weight), dof=float(dof), scale=scale),
         )
 
-    def _standardised(self, stats: Statistics) -> tuple[FloatArray, FloatArray]:
+    def _standardised(self, stats: Statistics) -> tuple[Moments, FloatArray]:
         """The moments with each score standardised by its cluster's counts, and the map back."""
-        b, (n_clusters, d, _) = len(self.score_noise), stats.moments.shape
+        b, (n_clusters, d, _) = len(self.score_noise), stats.products.shape
         shift_and_scale = np.zeros((2, n_clusters, d))
         shift, scale = shift_and_scale
         scale += 1
         if not b:
-            return stats.moments, shift_and_scale
+            return Moments(stats.sizes, stats.products), shift_and_scale
         firsts = self.discrete.starts[:b]
         weighted = self.discrete.mean(stats.counts)[:, : len(self.scores)] * self.scores
         shift[:, :b] = np.add.reduceat(weighted, firsts, axis=1)
         squares = np.add.reduceat(weighted * self.scores, firsts, axis=1)
         scale[:, :b] = np.sqrt(squares - shift[:, :b] ** 2 + self.score_noise)
-        return _rescaled(stats.moments, shift, scale), shift_and_scale
+        return _rescaled(stats, shift, scale), shift_and_scale
 
     def components(
         self,
@@ -194,14 +193,13 @@ class CorrelatedPrior:
         starts = self.discrete.starts[: b + 1]
         column = np.arange(b).repeat(starts[1:] - starts[:-1])
         tilts = (self.scores - means[:, column]) ** 2 / (2 * covariances[:, column, column])
-        log_pivots = 2 * np.log(pivots)
         parts = (
             np.log(weights + np.finfo(float).tiny),
             logs,
             means,
             inverses.swapaxes(1, 2) @ inverses,
             inverses[:, :b, :b].swapaxes(1, 2) @ inverses[:, :b, :b],
-            np.column_stack([log_pivots.sum(axis=1), log_pivots[:, :b].sum(axis=1)]),
+            2 * np.log(pivots[:, b:]).sum(axis=1),
             factors,
             logs[:, : len(column)] + tilts,
         )
@@ -210,22 +208,25 @@ class CorrelatedPrior:
             array[..., :n_clusters] = part.transpose(*range(1, part.ndim), 0)
             array[..., n_clusters:] = array[..., :1]
         arrays[0][n_clusters:] = IMPOSSIBLE
-        return Components(*arrays, self.scores, starts, n_clusters)  # type: ignore[call-arg]
+        dof, halves = self.normal.tail_dof, np.arange(means.shape[1] + 1) / 2
+        log_peaks = gammaln(dof / 2 + halves) - gammaln(dof / 2) - halves * np.log(np.pi * dof)
+        return Components._make([*arrays, self.scores, starts, log_peaks, float(dof), n_clusters])
 
 
-def _rescaled(moments: FloatArray, shift: FloatArray, scale: FloatArray) -> FloatArray:
+def _rescaled(stats: Statistics, shift: FloatArray, scale: FloatArray) -> Moments:
     """The moments of (x - shift) / scale."""
-    moments = moments - shift[:, :, None] * moments[:, -1:]
-    moments -= moments[:, :, -1:] * shift[:, None]
-    return moments / (scale[:, :, None] * scale[:, None])
+    products = stats.products - shift[:, :, None] * stats.products[:, -1:]
+    products -= products[:, :, -1:] * shift[:, None]
+    return Moments(stats.sizes, products / (scale[:, :, None] * scale[:, None]))
 
 
 class Weighed(NamedTuple):
-    """What ``components`` say about some rows."""
+    """What some components say about some rows."""
 
     shares: FloatArray  # (n_rows, n_clusters) P(cluster | row)
     log_densities: FloatArray  # (n_rows,)
-    gap_moments: FloatArray  # (2, n_gaps, n_clusters) the mean and variance of each gap, row by row
+    distances: FloatArray  # (n_rows,) the expected squared Mahalanobis distance; with ``stats``
+    gap_moments: FloatArray  # (2, n_gaps, n_clusters) each gap's mean and squared scale, row by row
     stats: Statistics  # the expected ones
 
 
@@ -233,50 +234,46 @@ def weigh(
     cells: Cells, components: Components, *, gaps: bool = False, count: bool = False
 ) -> Weighed:
     """The E-step. Without ``gaps`` and ``count``, those parts of the result are empty."""
-    (d, width), n_rows = components.means.shape, len(cells.points)
-    n = components.n_clusters
-    shares, log_densities = np.empty((n_rows, width)), np.empty(n_rows)
+    (d, width), n_rows, n = components.means.shape, len(cells.points), components.n_clusters
+    shares, by_row = np.empty((n_rows, width)), np.empty((2, n_rows))
     gap_moments = np.empty((2, np.isnan(cells.points).sum(), width) if gaps else (0, 0, width))
-    counts = aligned_zeros((count * len(components.log_probabilities), width))
-    moments = aligned_zeros((count * (d + 1), d + 1, width))
-    work = workspace(components)
-    weigh_rows(cells, components, work, shares, log_densities, gap_moments, counts, moments)
-    lower = moments[..., :n].transpose(2, 0, 1)
-    full = np.where(np.tri(d + 1, dtype=bool), lower, lower.swapaxes(1, 2)) if count else lower
-    stats = Statistics(counts[:, :n].T, full)
-    return Weighed(shares[:, :n], log_densities, gap_moments[..., :n], stats)
+    shapes = (), (len(components.log_probabilities),), (d + 1, d + 1)
+    sums = Sums._make(aligned_zeros((*shape, count * width)) for shape in shapes)
+    weigh_rows(cells, components, workspace(components), shares, by_row, gap_moments, sums)
+    products = _symmetric(sums.products[..., :n].transpose(2, 0, 1))
+    stats = Statistics(sums.sizes[:n], np.ascontiguousarray(sums.counts[:, :n].T), products)
+    return Weighed(shares[:, :n], by_row[0], by_row[1], gap_moments[..., :n], stats)
+
+
+def n_numbers(cells: Cells, n_scored: int) -> IntArray:
+    """How many of its numbers each row has."""
+    return np.count_nonzero(cells.points[:, n_scored:] == cells.points[:, n_scored:], axis=1)
 
 
 def complete(
     cells: Cells, components: Components, rng: np.random.Generator
-) -> tuple[Cells, IntArray]:
-    """Draw each row's cluster, and its missing scores and numbers. Names stay missing."""
+) -> tuple[Cells, IntArray, FloatArray]:
+    """Draw each row's missing scores and numbers, its cluster and its u. Names stay missing."""
     drawn = cells._replace(values=cells.values.copy(), points=cells.points.copy())
-    seats = np.empty(len(cells.points), np.int64)
+    seats, b = np.empty(len(cells.points), np.intp), len(components.factors)
     n = len(seats) + np.isnan(cells.points).sum()
-    randoms = rng.random(n), rng.standard_normal(n)
-    odds = np.empty(len(components.scores))
-    complete_rows(drawn, components, workspace(components), *randoms, odds, seats)
-    return drawn, seats
+    levels, errors, odds = rng.random(n), rng.standard_normal(n), np.empty(len(components.scores))
+    if b < len(components.means):
+        us = rng.chisquare(components.tail_dof + n_numbers(cells, b))
+    else:
+        us = np.full(len(seats), components.tail_dof)
+    complete_rows(drawn, components, workspace(components), levels, errors, us, odds, seats)
+    return drawn, seats, us
 
 
-def count_values(cells: Cells, seats: IntArray, n_clusters: int, n_values: int) -> FloatArray:
-    places = (seats[:, None] * (n_values + 1) + 1 + cells.values).ravel()
-    weights = cells.weights.repeat(cells.values.shape[1])
-    counts = np.bincount(places, weights, n_clusters * (n_values + 1))
-    return counts.reshape(n_clusters, -1)[:, 1:].astype(float)
+def tally(cells: Cells, seats: IntArray, us: FloatArray, room: Statistics) -> Statistics:
+    """The statistics of rows whose scores and numbers are complete, in the shape of ``room``."""
+    counts, products = np.zeros(room.counts.shape), np.zeros(room.products.shape)
+    tally_rows(cells, seats, us, counts, products)
+    return Statistics(np.bincount(seats, cells.weights, len(counts)), counts, _symmetric(products))
 
 
-def tally(cells: Cells, seats: IntArray, n_clusters: int, n_values: int) -> Statistics:
-    """The statistics of rows whose scores and numbers are complete."""
-    d, order = cells.points.shape[1], np.argsort(seats, kind="stable")
-    moments = np.zeros((n_clusters, d + 1, d + 1))
-    roots = np.sqrt(cells.weights[order])
-    points = np.column_stack([cells.points[order] * roots[:, None], roots])
-    ends = np.bincount(seats, minlength=n_clusters).cumsum().tolist()
-    for moment, start, end in zip(moments, [0, *ends], ends, strict=False):
-        if end > start:
-            members = order[start:end]
-            moment[:] = points[start:end].T @ points[start:end]
-            moment.ravel()[: -1 : d + 2] += cells.weights[members] @ cells.noise[members]
-    return Statistics(count_values(cells, seats, n_clusters, n_values), moments)
+def _symmetric(lower: FloatArray) -> FloatArray:
+    full = np.add(lower, lower.swapaxes(1, 2), order="C")
+    full.reshape(len(full), lower.shape[1] ** 2)[:, :: lower.shape[1] + 1] /= 2
+    return full

@@ -20,6 +20,7 @@ from sklearn_rational.categorization.inference.conditioning import Cells
 from sklearn_rational.categorization.inference.correlated import (
     CorrelatedPrior,
     Statistics,
+    n_numbers,
     tally,
     weigh,
 )
@@ -83,9 +84,10 @@ class Search:
         most = min(MOST_PIECES, int(np.sqrt(self.cells.weights.sum())) + 1)
         n_pieces = max(min(FIRST_PIECES, most), 2 * (self.n_clusters or 0))
         n_rounds = np.clip(WORK // (len(points) * prior.work_a_row), 1, MOST_ROUNDS)
+        n_doubled = 0
         for done in range(1, MOST_ROUNDS + 1):
             pieces = _cut(points, self.cells.weights, seats, n_pieces, rng)
-            best, *others = self._descend(self._started(pieces, prior, tune=not found))
+            best, *others = self._descend(self._started(pieces, prior, tune=not found), FEW * (not found))
             gain = best.log_evidence - found[0].log_evidence if found else np.inf
             found = [best, *others, *found] if gain > 0 else [*found, best, *others]
             prior, seats = found[0].prior, found[0].shares.argmax(axis=1)
@@ -93,7 +95,8 @@ class Search:
             crowded = CROWDED * n_pieces < n_found and n_pieces < most and not self.n_clusters
             if (gain < LEAST_GAIN and done > P_MIN) or (done >= n_rounds and not crowded) or len(points) == 1:
                 break
-            n_pieces = max(min(2 * n_found + 1, most), n_found + 1)
+            n_pieces = min(2 * n_found, most) if crowded and done == n_doubled + 1 else n_found + 1 + n_found // 4
+            n_doubled += crowded
         return [found[0], *sorted(found[1:], key=lambda s: -s.log_evidence)]
 
     def _started(self, pieces: IntArray, prior: CorrelatedPrior, *, tune: bool) -> Solution:
@@ -102,14 +105,14 @@ class Search:
         filled = cells._replace(
             points=np.where(gaps, 0, cells.points), noise=np.where(gaps, GAP_VARIANCE, cells.noise)
         )
-        own = tally(filled, n_earlier + pieces, n, self.earlier.counts.shape[1])
+        own = tally(filled, n_earlier + pieces, np.ones(len(pieces)), self.earlier.with_room(n))
         prior = prior.improved(own) if tune and not n_earlier else prior
         return Solution(prior, own, np.eye(n, n_earlier), np.empty((0, n)))
 
-    def _descend(self, start: Solution) -> list[Solution]:
+    def _descend(self, start: Solution, few: int) -> list[Solution]:
         path = [self.refined(start, FIRST_STEPS)]
         best = path[0]
-        while self.n_clusters or len(path[-1]) > len(best) - PATIENCE or len(path[-1]) <= FEW:
+        while self.n_clusters or len(path[-1]) > len(best) - PATIENCE or len(path[-1]) <= few:
             if (fewer := self.merged(path[-1])) is None:
                 break
             path.append(self.refined(fewer, STEPS_A_MERGE))
@@ -121,10 +124,12 @@ class Search:
     def refined(self, solution: Solution, n_steps: int) -> Solution:
         """The solution after steps of EM, between which the prior is tuned."""
         prior, weights, fit = solution.prior, self.cells.weights, -np.inf
+        distances = None
         for step in range(n_steps):
             before, stats, tunes = solution, self.statistics(solution), step % STEPS_A_TUNING == 1
-            prior = prior.improved(stats) if tunes else prior
-            shares, logs, _, own = weigh(self.cells, prior.components(stats), count=True)
+            if tunes and distances is not None:
+                prior = self._tuned(prior, stats, distances)
+            shares, logs, distances, _, own = weigh(self.cells, prior.components(stats), count=True)
             solution = Solution(prior, own, solution.origins, shares)
             alive = (own.sizes > LEAST_SIZE * min(1, weights.min())) | solution.origins.any(axis=1)
             if (self.n_clusters or 1) <= alive.sum() < len(alive):
@@ -135,6 +140,14 @@ class Search:
                 break
         evidence = fit + prior.log_joint(stats) - prior.log_likelihood(before.own, stats)
         return replace(solution, log_evidence=float(evidence))
+
+    def _tuned(self, prior: CorrelatedPrior, stats: Statistics, distances: FloatArray) -> CorrelatedPrior:
+        """The tails are judged by the rows themselves, so a few further rows leave them alone."""
+        prior, weights = prior.improved(stats), self.cells.weights
+        if weights.sum() < self.earlier.sizes.sum() or not distances.any():
+            return prior
+        n_seen = n_numbers(self.cells, prior.normal.n_scored)
+        return replace(prior, normal=prior.normal.with_tails(distances, n_seen, weights))
 
     def merged(self, solution: Solution) -> Solution | None:
         """Merge the pair that loses least, and any others that gain. None if no pair is left."""

@@ -20,7 +20,6 @@ from sklearn_rational.categorization.inference.conditioning import Cells, Compon
 from sklearn_rational.categorization.inference.correlated import (
     CorrelatedPrior,
     Statistics,
-    count_values,
     weigh,
 )
 from sklearn_rational.categorization.inference.simd import padded
@@ -28,6 +27,7 @@ from sklearn_rational.categorization.learning.agglomeration import MOST_PIECES, 
 from sklearn_rational.categorization.learning.coding import Coding
 from sklearn_rational.categorization.learning.mixture_prior import first_prior, widened
 from sklearn_rational.categorization.learning.pooling import pooled
+from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.settings import Settings
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import Encoder
@@ -127,7 +127,7 @@ class Learner:
         )
         model = self._labelled(self._with_rows(model, distinct, index), batch)
         # Equal sizes go by what the clusters hold, which no seed and no order of rows can change.
-        counts, sums = model.clusters.counts, model.clusters.moments[:, -1]
+        counts, sums = model.clusters.counts, model.clusters.products[:, -1]
         contents = counts @ np.arange(counts.shape[1]) + sums.sum(axis=1)
         return _taken(model, np.lexsort([contents, -model.members.round(6)]))
 
@@ -190,7 +190,7 @@ class Learner:
         if not whole:
             n, is_full = len(clusters.sizes), len(clusters.sizes) == self.n_clusters
             components = model.best if is_full else model.best_and_new
-            shares, logs, _, added = weigh(cells, components, count=True)
+            shares, logs, _, _, added = weigh(cells, components, count=True)
             novel = np.flatnonzero(shares[:, n:].sum(axis=1) > 1 / 2)[:n_searched]
             log_evidence += cells.weights @ logs - cells.weights[novel] @ logs[novel]
             if len((cells := cells.take(novel)).weights):
@@ -198,8 +198,9 @@ class Learner:
             clusters = clusters.plus(added.take(slice(n)))
         if not len(cells.weights):
             return replace(model, clusters=clusters, log_evidence=log_evidence), [prior.no_rows]
-        seen = count_values(cells, np.zeros(len(cells.weights), int), 1, clusters.counts.shape[1])
-        seen = seen[0] + clusters.counts.sum(axis=0)
+        seen = clusters.counts.sum(axis=0)
+        weights = cells.weights.repeat(cells.values.shape[1])
+        seen += np.bincount(cells.values.ravel() - MISSING, weights, 1 + len(seen))[1:]
         prior = replace(prior, discrete=prior.discrete.centred(seen))
         search = Search(cells, clusters, self.n_clusters, progress)
         best, *others = search.run(prior, rng)

@@ -74,9 +74,10 @@ def widened(
     places, new = np.append(sources.points, len(prior.normal.scale)), np.flatnonzero(~known)
     moved = []
     for stats in partitions:
-        moments = np.pad(stats.moments, ((0, 0), (0, 1), (0, 1)))[:, places[:, None], places]
-        moments[:, new, new] = stats.sizes[:, None]
-        moved.append(Statistics(np.pad(stats.counts, ((0, 0), (0, 1)))[:, sources.values], moments))
+        products = np.pad(stats.products, ((0, 0), (0, 1), (0, 1)))[:, places[:, None], places]
+        products[:, new, new] = stats.sizes[:, None]
+        counts = np.pad(stats.counts, ((0, 0), (0, 1)))[:, sources.values]
+        moved.append(Statistics(stats.sizes, counts, products))
     betas = np.append(prior.discrete.betas, TYPICAL_BETA)[sources.columns]
     discrete = fresh.discrete._replace(betas=betas).centred(moved[0].counts.sum(axis=0))
     scale = fresh.normal.scale

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy import stats
+from scipy.special import stdtr, stdtrit
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.categorization.inference.conditioning import Components
-from sklearn_rational.categorization.inference.correlated import complete, weigh
+from sklearn_rational.categorization.inference.conditioning import NEGLIGIBLE, Components
+from sklearn_rational.categorization.inference.correlated import complete, n_numbers, weigh
 from sklearn_rational.categorization.learning.bends import Bends
 from sklearn_rational.categorization.learning.clustering import CorrelatedMixture
 from sklearn_rational.categorization.learning.coding import NO_SPIKE, Coding, DiscreteColumn
@@ -40,12 +41,13 @@ def tilted_by_factors(
 
 
 class BentMixture(NamedTuple):
-    """For each of some rows, a mixture of bent normal densities and of spikes."""
+    """For each of some rows, a mixture of bent Student-t densities and of spikes."""
 
     bends: Bends  # of the one column
     weights: FloatArray  # (n_rows, n_clusters) as the next two, which may have one column
     means: FloatArray
-    variances: FloatArray
+    variances: FloatArray  # the squared scales
+    dofs: FloatArray  # (n_rows, 1)
     spikes: FloatArray  # (n_spikes,)
     spike_weights: FloatArray  # (n_rows, n_spikes)
 
@@ -57,17 +59,19 @@ class BentMixture(NamedTuple):
         return (self.bends.bend(np.reshape(x, (-1, 1))) - self.means) / np.sqrt(self.variances)
 
     def pdf(self, x: float) -> FloatArray:
-        normal = np.exp(-(self._standard(x) ** 2) / 2) / np.sqrt(2 * np.pi * self.variances)
-        return (self.weights * normal).sum(axis=1) * self.bends.slope(np.asarray(x))
+        densities = stats.t.pdf(self._standard(x), self.dofs) / np.sqrt(self.variances)
+        return (self.weights * densities).sum(axis=1) * self.bends.slope(np.asarray(x))
 
     def cdf(self, x: FloatArray | float) -> FloatArray:
         below = self.spike_weights * (self.spikes <= np.reshape(x, (-1, 1)))
-        return (self.weights * ndtr(self._standard(x))).sum(axis=1) + below.sum(axis=1)
+        smooth = np.zeros(self.weights.shape)
+        stdtr(self.dofs, self._standard(x), out=smooth, where=self.weights > NEGLIGIBLE)
+        return (self.weights * smooth).sum(axis=1) + below.sum(axis=1)
 
     def quantile(self, level: float) -> FloatArray:
         """By bisection, between the least and the greatest of the parts' own quantiles."""
         spikes = np.broadcast_to(self.bends.bend(self.spikes), self.spike_weights.shape)
-        points = np.hstack([self.means + np.sqrt(self.variances) * ndtri(level), spikes])
+        points = np.hstack([self.means + np.sqrt(self.variances) * stdtrit(self.dofs, level), spikes])
         low, high = points.min(axis=1), points.max(axis=1)
         for _ in range(N_BISECTIONS):
             middle = (low + high) / 2
@@ -85,7 +89,8 @@ class CellDistributions:
     def __init__(self, model: CorrelatedMixture, rows: Rows) -> None:
         self.coding, self.components = coding, components = model.coding, model.pooled
         cells = coding.cells(rows, np.empty(0))
-        self.shares, _, self.gap_moments, _ = weigh(cells, components, gaps=True)
+        self.shares, _, _, self.gap_moments, _ = weigh(cells, components, gaps=True)
+        self.dofs = components.tail_dof + n_numbers(cells, len(components.factors))[:, None]
         missing = np.isnan(cells.points)
         self.places = missing.cumsum().reshape(missing.shape) - 1
         if coding.basis is not None:
@@ -131,7 +136,7 @@ class CellDistributions:
             spikes, weights = coding.columns[column].levels[1:], joint[NO_SPIKE]
             on_spikes = joint[1:].sum(axis=2).T
         moments = self._moments(len(coding.scored) + j, here)
-        return BentMixture(coding.bends.take(j), weights, *moments, spikes, on_spikes)
+        return BentMixture(coding.bends.take(j), weights, *moments, self.dofs[here], spikes, on_spikes)
 
 
 @dataclass(frozen=True)
@@ -193,7 +198,7 @@ def drawn_cells(
         penalties = MARK_PENALTY * coding.is_mark[:, None]
         components = components._replace(logits=components.logits - penalties)
     cells = coding.cells(rows, np.empty(0))
-    drawn, seats = complete(cells, components, rng)
+    drawn, seats, _ = complete(cells, components, rng)
     points = drawn.points
     if coding.basis is not None:
         means, variances, _ = coding.basis.factors(coding.points(rows)[1])

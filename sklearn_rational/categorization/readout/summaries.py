@@ -29,7 +29,7 @@ class ClusterSummaries:
     @cached_property
     def _moments(self) -> tuple[FloatArray, FloatArray]:
         """The mean and the variance of each point in each cluster, (n_points, n_clusters)."""
-        moments, basis = self.model.clusters.moments, self.model.coding.basis
+        moments, basis = self.model.clusters.products, self.model.coding.basis
         sizes = moments[:, -1:, -1] + np.finfo(float).tiny
         means = moments[:, -1, :-1] / sizes
         variances = abs(moments.diagonal(axis1=1, axis2=2)[:, :-1] / sizes - means**2)
