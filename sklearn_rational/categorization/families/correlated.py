@@ -23,6 +23,7 @@ EXTRA_DOFS = 2.0 ** np.arange(1, 17)  # tried for dof - (n_columns - 1)
 RIDGES = 2.0 ** np.arange(-12, 18, 0.5)  # tried for the rows' worth of diagonal in the scale
 TAIL_DOFS = np.array([4.0, 6, 10, 16, 32, 100, 10_000])  # tried; the last is as good as normal
 MEAN_WEIGHTS = (1e-4, 1.0)  # the range of mean_weight
+DOF_STEP = 4
 FEW_DOFS_A_COLUMN = 4  # a dof this low is always tried, as none near a huge one differs from it
 LEAST_FACTOR = 0.25  # to which one update may shrink the scale, beyond what EM would
 
@@ -91,8 +92,9 @@ class NormalInverseWishart(NamedTuple):
             return self
         prior = self._with_mean_weight(moments)
         # A scale suits the dof that it was fitted with, so each dof is judged with its own.
-        lower = d - 1 + np.clip((self.dof - d + 1) / 2, EXTRA_DOFS[0], FEW_DOFS_A_COLUMN * d)
-        dofs = sorted({self.dof, prior._best_dof(moments), float(lower)})
+        extra = self.dof - d + 1
+        near = np.clip([extra / DOF_STEP, extra * DOF_STEP], EXTRA_DOFS[0], FEW_DOFS_A_COLUMN * d)
+        dofs = sorted({self.dof, prior._best_dof(moments), *(d - 1 + near).tolist()})
         tried = [prior._replace(dof=dof)._with_scale(moments) for dof in dofs]
         return max(tried, key=lambda p: p.log_evidence(moments).sum() - p.scale_cost)
 

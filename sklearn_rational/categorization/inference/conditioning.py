@@ -9,11 +9,12 @@ A row has the same gaps in every cluster, so the kernels treat ``WIDTH`` cluster
 """
 
 import math
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_rational._compile import inlined, kernel, subroutine
+from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.simd import (
     WIDTH,
@@ -23,13 +24,14 @@ from sklearn_rational.categorization.inference.simd import (
     largest,
     load,
     mantissa,
+    padded,
     smaller,
     store,
     total,
 )
 from sklearn_rational.categorization.rows import MISSING
 
-NEGLIGIBLE = 1e-9  # a share of a row that is not worth counting
+NEGLIGIBLE = 1e-5  # a share of a row that is not worth counting
 
 
 class Cells(NamedTuple):
@@ -63,11 +65,11 @@ class Components(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Statistics, laid out like ``Components``. Only the products' lower triangle is kept."""
+    """Statistics as they are gathered. Each last axis is padded to ``WIDTH``."""
 
-    sizes: FloatArray
-    counts: FloatArray
-    products: FloatArray
+    sizes: FloatArray  # (n_clusters,)
+    counts: FloatArray  # (n_values, n_clusters)
+    products: FloatArray  # (n_clusters, n_correlated + 1, n_correlated + 1) the lower triangle
 
 
 class Workspace(NamedTuple):
@@ -79,13 +81,22 @@ class Workspace(NamedTuple):
     swept: FloatArray  # (n_correlated + 1,) * 2 + (...) minus the gaps' covariance, lower triangle
     surprises: FloatArray  # (2, n_scored, WIDTH) each score's error, and its variance if missing
     energies: FloatArray  # (n_scored_values, WIDTH)
+    point: FloatArray  # (n_correlated + 1,) the row as one cluster completes it, and a 1; padded
     gaps: IntArray  # (n_correlated + 1,) the missing columns
+
+
+def aligned_arrays(shapes: list[tuple[int, ...]]) -> list[FloatArray]:
+    """Zeros in one allocation. Each array starts a cache line, as each last axis is padded."""
+    ends = list(accumulate(map(math.prod, shapes)))
+    memory = aligned_zeros((ends[-1],))
+    return [memory[a:b].reshape(s) for a, b, s in zip([0, *ends], ends, shapes, strict=False)]
 
 
 def workspace(components: Components) -> Workspace:
     (d, n), b, n_values = components.means.shape, len(components.factors), len(components.scores)
     shapes = [(n,), (n,), (d, n), (d + 1, d + 1, n), (2, b, WIDTH), (n_values, WIDTH)]
-    return Workspace._make([*map(aligned_zeros, shapes), np.zeros(d + 1, np.int64)])
+    shapes.append((padded(d + 1),))
+    return Workspace._make([*aligned_arrays(shapes), np.zeros(d + 1, np.int64)])
 
 
 @inlined
@@ -168,7 +179,7 @@ def _log_scored(cells: Cells, i: int, components: Components, k: int, work: Work
     return result - math.log(masses)
 
 
-@subroutine
+@inlined
 def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tuple[float, int, int]:
     """Fill ``work`` for row ``i``. Return its log density, and how many gaps and numbers it has."""
     shares, deviations, gaps = work.shares, work.deviations, work.gaps
@@ -222,25 +233,45 @@ def _add(array: FloatArray, index: Any, amount: Any) -> None:
 
 
 @inlined
-def _count(cells: Cells, i: int, n_gaps: int, k: int, u: Any, work: Workspace, sums: Sums) -> None:
-    """Add what row ``i`` is expected to give. Its deviations have been made points again."""
-    points, gaps, products = work.deviations, work.gaps, sums.products
-    d, weight = np.uint64(len(points)), load(work.shares, k) * cells.weights[i]
-    _add(sums.sizes, k, weight)
-    for j in range(cells.values.shape[1]):
-        if cells.values[i, j] != MISSING:
-            _add(sums.counts, (np.uint64(cells.values[i, j]), k), weight)
-    for a in range(d):
-        weighted = weight * u * load(points, (a, k))
-        for b in range(a + np.uint64(1)):
-            _add(products, (a, b, k), weighted * load(points, (b, k)))
-        _add(products, (a, a, k), weight * cells.noise[i, a])
-        _add(products, (d, a, k), weighted)
-    _add(products, (d, d, k), weight * u)
-    for a in range(np.uint64(n_gaps)):
-        for b in range(a + np.uint64(1)):
-            pair = (np.uint64(gaps[a]), np.uint64(gaps[b]), k)
-            _add(products, pair, 0.0 - weight * load(work.swept, (a, b, k)))
+def _add_point(
+    cells: Cells, i: int, k: int, weight: float, u: float, point: FloatArray, products: FloatArray
+) -> None:
+    """Add the products of ``point``, and the noise of row ``i``, to cluster ``k``."""
+    d = cells.points.shape[1]
+    point[d] = 1.0
+    for a in range(np.uint64(d + 1)):
+        weighted = weight * u * point[a]
+        for b in range(np.uint64(0), a + np.uint64(1), np.uint64(WIDTH)):
+            _add(products, (k, a, b), weighted * load(point, b))
+    for a in range(np.uint64(d)):
+        products[np.uint64(k), a, a] += weight * cells.noise[i, a]
+
+
+@inlined
+def _count(
+    cells: Cells, i: int, n_gaps: int, n_seen: int, components: Components, work: Workspace, sums: Sums
+) -> None:
+    """Add what row ``i`` is expected to give to each cluster."""
+    gaps, dof = work.gaps, components.tail_dof
+    for k in range(0, len(work.shares), WIDTH):
+        weights = load(work.shares, k) * cells.weights[i]
+        _add(sums.sizes, k, weights)
+        for j in range(cells.values.shape[1]):
+            if cells.values[i, j] != MISSING:
+                _add(sums.counts, (np.uint64(cells.values[i, j]), k), weights)
+    for j in range(cells.points.shape[1]):
+        work.point[j] = cells.points[i, j]
+    for k in range(np.uint64(components.n_clusters if len(components.means) else 0)):
+        if work.shares[k] > NEGLIGIBLE:
+            weight, u = work.shares[k] * cells.weights[i], (dof + n_seen) / (dof + work.distances[k])
+            for a in range(np.uint64(n_gaps)):
+                gap = np.uint64(gaps[a])
+                work.point[gap] = components.means[gap, k] + work.deviations[gap, k]
+            _add_point(cells, i, k, weight, u, work.point, sums.products)
+            for a in range(np.uint64(n_gaps)):
+                for b in range(a + np.uint64(1)):
+                    pair = (k, np.uint64(gaps[a]), np.uint64(gaps[b]))
+                    sums.products[pair] -= weight * work.swept[a, b, k]
 
 
 @kernel
@@ -258,27 +289,24 @@ def weigh_rows(
     ``gap_moments``, (2, n_gaps, n_clusters), gets each gap's mean and squared scale, row by row,
     and ``sums`` gain the expected statistics. Either is skipped if it is empty.
     """
-    first, dof, points = 0, components.tail_dof, work.deviations
+    first, dof = 0, components.tail_dof
     for i in range(len(shares)):
         by_row[0, i], n_gaps, n_seen = _weigh(cells, i, components, work)
         by_row[1, i] = 0.0
         for k in range(0, shares.shape[1], WIDTH):
             share, distance = load(work.shares, k), load(work.distances, k)
             store(shares, (i, k), share)
-            if not (len(gap_moments) or (len(sums.sizes) and largest(share) > NEGLIGIBLE)):
-                continue
-            u = (dof + n_seen) / (dof + distance)
-            for a in range(len(points)):
-                _add(points, (a, k), load(components.means, (a, k)))
+            by_row[1, i] += total(share * distance)
             for a in range(n_gaps if len(gap_moments) else 0):
-                variance = 0.0 - load(work.swept, (a, a, k))
-                is_number = work.gaps[a] >= len(components.factors)
-                store(gap_moments, (0, first + a, k), load(points, (work.gaps[a], k)))
-                store(gap_moments, (1, first + a, k), variance / u if is_number else variance)
-            if len(sums.sizes):
-                by_row[1, i] += total(share * distance)
-                _count(cells, i, n_gaps, k, u, work, sums)
+                place, variance = (work.gaps[a], k), 0.0 - load(work.swept, (a, a, k))
+                if work.gaps[a] >= len(components.factors):
+                    variance *= (dof + distance) / (dof + n_seen)
+                mean = load(components.means, place) + load(work.deviations, place)
+                store(gap_moments, (0, first + a, k), mean)
+                store(gap_moments, (1, first + a, k), variance)
         first += n_gaps
+        if len(sums.sizes):
+            _count(cells, i, n_gaps, n_seen, components, work, sums)
 
 
 @inlined
@@ -340,20 +368,14 @@ def complete_rows(
 
 
 @kernel
-def tally_rows(
-    cells: Cells, seats: IntArray, us: FloatArray, counts: FloatArray, products: FloatArray
-) -> None:
-    """Add complete rows to their clusters, which are on the first axis, in the lower triangle."""
-    d = np.uint64(cells.points.shape[1])
+def tally_rows(cells: Cells, seats: IntArray, us: FloatArray, point: FloatArray, sums: Sums) -> None:
+    """Add complete rows to their clusters."""
     for i in range(len(seats)):
         k, weight = np.uint64(seats[i]), cells.weights[i]
+        sums.sizes[k] += weight
         for j in range(cells.values.shape[1]):
             if cells.values[i, j] != MISSING:
-                counts[k, np.uint64(cells.values[i, j])] += weight
-        for a in range(d):
-            weighted = weight * us[i] * cells.points[i, a]
-            for b in range(a + np.uint64(1)):
-                products[k, a, b] += weighted * cells.points[i, b]
-            products[k, a, a] += weight * cells.noise[i, a]
-            products[k, d, a] += weighted
-        products[k, d, d] += weight * us[i]
+                sums.counts[np.uint64(cells.values[i, j]), k] += weight
+        for j in range(cells.points.shape[1]):
+            point[j] = cells.points[i, j]
+        _add_point(cells, i, k, weight, us[i], point, sums.products)

@@ -14,18 +14,19 @@ from sklearn_rational.categorization.inference.conditioning import (
     Cells,
     Components,
     Sums,
+    aligned_arrays,
     complete_rows,
     tally_rows,
     weigh_rows,
     workspace,
 )
-from sklearn_rational.categorization.inference.simd import aligned_zeros, padded
+from sklearn_rational.categorization.inference.simd import padded
 
 IMPOSSIBLE = -1e300  # the log weight of padding
 WORK_AN_EXP = 8
-TYPICAL_CONCENTRATION = 1.0
 CONCENTRATIONS = np.exp(np.arange(-5, 5, 0.25))
-CONCENTRATION_LOG_SPREAD = 1.0  # of its log-normal hyperprior, whose median is 1
+# The log-normal hyperprior. It is low, as the process is known to favour tiny extra clusters.
+TYPICAL_CONCENTRATION, CONCENTRATION_LOG_SPREAD = 0.1, 0.5
 
 
 @record("cluster_statistics")
@@ -203,10 +204,11 @@ class CorrelatedPrior:
             factors,
             logs[:, : len(column)] + tilts,
         )
-        arrays = [aligned_zeros((*part.shape[1:], padded(n_clusters))) for part in parts]
+        arrays = aligned_arrays([(*part.shape[1:], padded(n_clusters)) for part in parts])
+        padding = np.arange(padded(n_clusters)).clip(max=n_clusters - 1)  # any valid numbers will do
         for array, part in zip(arrays, parts, strict=True):
-            array[..., :n_clusters] = part.transpose(*range(1, part.ndim), 0)
-            array[..., n_clusters:] = array[..., :1]
+            if part.size:
+                array.reshape(-1, len(padding)).T[:] = part.reshape(n_clusters, -1)[padding]
         arrays[0][n_clusters:] = IMPOSSIBLE
         dof, halves = self.normal.tail_dof, np.arange(means.shape[1] + 1) / 2
         log_peaks = gammaln(dof / 2 + halves) - gammaln(dof / 2) - halves * np.log(np.pi * dof)
@@ -225,7 +227,7 @@ class Weighed(NamedTuple):
 
     shares: FloatArray  # (n_rows, n_clusters) P(cluster | row)
     log_densities: FloatArray  # (n_rows,)
-    distances: FloatArray  # (n_rows,) the expected squared Mahalanobis distance; with ``stats``
+    distances: FloatArray  # (n_rows,) the expected squared Mahalanobis distance
     gap_moments: FloatArray  # (2, n_gaps, n_clusters) each gap's mean and squared scale, row by row
     stats: Statistics  # the expected ones
 
@@ -237,12 +239,9 @@ def weigh(
     (d, width), n_rows, n = components.means.shape, len(cells.points), components.n_clusters
     shares, by_row = np.empty((n_rows, width)), np.empty((2, n_rows))
     gap_moments = np.empty((2, np.isnan(cells.points).sum(), width) if gaps else (0, 0, width))
-    shapes = (), (len(components.log_probabilities),), (d + 1, d + 1)
-    sums = Sums._make(aligned_zeros((*shape, count * width)) for shape in shapes)
+    sums = _no_sums(count * n, len(components.log_probabilities), d)
     weigh_rows(cells, components, workspace(components), shares, by_row, gap_moments, sums)
-    products = _symmetric(sums.products[..., :n].transpose(2, 0, 1))
-    stats = Statistics(sums.sizes[:n], np.ascontiguousarray(sums.counts[:, :n].T), products)
-    return Weighed(shares[:, :n], by_row[0], by_row[1], gap_moments[..., :n], stats)
+    return Weighed(shares[:, :n], by_row[0], by_row[1], gap_moments[..., :n], _statistics(sums))
 
 
 def n_numbers(cells: Cells, n_scored: int) -> IntArray:
@@ -266,14 +265,20 @@ def complete(
     return drawn, seats, us
 
 
-def tally(cells: Cells, seats: IntArray, us: FloatArray, room: Statistics) -> Statistics:
-    """The statistics of rows whose scores and numbers are complete, in the shape of ``room``."""
-    counts, products = np.zeros(room.counts.shape), np.zeros(room.products.shape)
-    tally_rows(cells, seats, us, counts, products)
-    return Statistics(np.bincount(seats, cells.weights, len(counts)), counts, _symmetric(products))
+def tally(cells: Cells, seats: IntArray, us: FloatArray, n_clusters: int, n_values: int) -> Statistics:
+    """The statistics of rows whose scores and numbers are complete."""
+    sums = _no_sums(n_clusters, n_values, cells.points.shape[1])
+    tally_rows(cells, seats, us, np.zeros(sums.products.shape[-1]), sums)
+    return _statistics(sums)
 
 
-def _symmetric(lower: FloatArray) -> FloatArray:
-    full = np.add(lower, lower.swapaxes(1, 2), order="C")
-    full.reshape(len(full), lower.shape[1] ** 2)[:, :: lower.shape[1] + 1] /= 2
-    return full
+def _no_sums(n_clusters: int, n_values: int, d: int) -> Sums:
+    width = padded(n_clusters)
+    return Sums._make(aligned_arrays([(width,), (n_values, width), (n_clusters, d + 1, padded(d + 1))]))
+
+
+def _statistics(sums: Sums) -> Statistics:
+    n, d, _ = sums.products.shape
+    lower = sums.products[..., :d]
+    products = np.where(np.tri(d, dtype=bool), lower, lower.swapaxes(1, 2))
+    return Statistics(sums.sizes[:n], np.ascontiguousarray(sums.counts[:, :n].T), products)

@@ -28,14 +28,13 @@ from sklearn_rational.categorization.rows import MISSING
 
 FIRST_PIECES, MOST_PIECES = 16, 64
 CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
-MOST_ROUNDS, WORK = 4, 10**6  # rounds are made while the rows' work allows, or while crowded
-LEAST_GAIN = 1.0  # nats, of a round after which another is tried
-P_MIN = 1
-FIRST_STEPS, STEPS_A_MERGE, LAST_STEPS = 9, 3, 30  # of EM
-STEPS_A_TUNING = 4
+FIRST_STEPS, STEPS_A_MERGE = 6, 3  # of EM
+POLISHING_WORK, POLISHING_STEPS = 10**7, (8, 30)  # the steps are the least and the most
+SPLITTING_WORK, MOST_SPLITS = 10**5, 2  # on so small a table, further splits are tried
+TUNING_STEPS = (1, 4, 8, 16, 24)  # before which the prior is tuned
 TOLERANCE = 0.1  # nats; EM has converged when a step gains less
-PATIENCE = 2  # how far below the best count the merging goes on
-FEW = 8  # clusters, from which it goes on to the end
+LEAST_GAIN = 1.0  # nats, of a cut after which another is tried
+PATIENCE, FEW = 2, 8  # merging goes on this far below the best count, and from a few to the end
 N_PARTNERS = 2  # the most overlapping clusters with which each is tried
 TEMPERING = 0.25  # the power of the shares under which distant clusters overlap too
 SETTLED = 10  # earlier rows, from which a cluster is no longer merged with another such
@@ -67,6 +66,7 @@ class Search:
     """The rows to be clustered, and what constrains their clusters."""
 
     cells: Cells
+    prior: CorrelatedPrior
     earlier: Statistics
     n_clusters: int | None
     progress: Progress
@@ -77,56 +77,74 @@ class Search:
             return solution.own
         return solution.own.plus(self.earlier.mixed(solution.origins))
 
-    def run(self, prior: CorrelatedPrior, rng: np.random.Generator) -> list[Solution]:
+    @property
+    def _work(self) -> int:
+        """Of one step of EM, for one cluster."""
+        return len(self.cells.weights) * self.prior.work_a_row
+
+    def run(self, rng: np.random.Generator) -> list[Solution]:
         """The solutions that were met, the most probable first."""
-        points = _principal_components(self.cells, prior, rng)
-        seats, found = np.zeros(len(points), np.intp), list[Solution]()
-        most = min(MOST_PIECES, int(np.sqrt(self.cells.weights.sum())) + 1)
-        n_pieces = max(min(FIRST_PIECES, most), 2 * (self.n_clusters or 0))
-        n_rounds = np.clip(WORK // (len(points) * prior.work_a_row), 1, MOST_ROUNDS)
-        n_doubled = 0
-        for done in range(1, MOST_ROUNDS + 1):
-            pieces = _cut(points, self.cells.weights, seats, n_pieces, rng)
-            best, *others = self._descend(self._started(pieces, prior, tune=not found), FEW * (not found))
+        points, weights = _principal_components(self.cells, self.prior, rng), self.cells.weights
+        found: list[Solution] = []
+
+        def gain_of_cutting(n_pieces: int, n_steps: int, fewest: int) -> float:
+            seats = found[0].shares.argmax(axis=1) if found else np.zeros(len(weights), np.intp)
+            start = self._started(_cut(points, weights, seats, n_pieces, rng), found)
+            best, *others = self._descend(self.refined(start, n_steps), max(STEPS_A_MERGE, n_steps // 3), fewest)
             gain = best.log_evidence - found[0].log_evidence if found else np.inf
-            found = [best, *others, *found] if gain > 0 else [*found, best, *others]
-            prior, seats = found[0].prior, found[0].shares.argmax(axis=1)
-            n_found = len(np.unique(seats))
-            crowded = CROWDED * n_pieces < n_found and n_pieces < most and not self.n_clusters
-            if (gain < LEAST_GAIN and done > P_MIN) or (done >= n_rounds and not crowded) or len(points) == 1:
-                break
-            n_pieces = min(2 * n_found, most) if crowded and done == n_doubled + 1 else n_found + 1 + n_found // 4
-            n_doubled += crowded
+            found[:] = [best, *others, *found] if gain > 0 else [*found, best, *others]
+            return gain
+
+        def n_found() -> int:
+            return len(np.unique(found[0].shares.argmax(axis=1)))
+
+        most = min(MOST_PIECES, int(np.sqrt(weights.sum())) + 1)
+        n_pieces = max(min(FIRST_PIECES, most), 2 * (self.n_clusters or 0))
+        while (
+            gain_of_cutting(n_pieces, FIRST_STEPS, 1) > LEAST_GAIN
+            and not self.n_clusters
+            and CROWDED * n_pieces < n_found()
+            and n_pieces < most
+        ):
+            n_pieces = min(2 * n_pieces, most)
+        # Early merges are judged under a prior that is still rough, so a few may be wrong.
+        n_splits = 0 if len(self.earlier.sizes) else min(SPLITTING_WORK // self._work, MOST_SPLITS)
+        for _ in range(n_splits):
+            n = len(found[0])
+            gain_of_cutting(n + 1 + n // 4, POLISHING_STEPS[1], max(1, n - PATIENCE))
         return [found[0], *sorted(found[1:], key=lambda s: -s.log_evidence)]
 
-    def _started(self, pieces: IntArray, prior: CorrelatedPrior, *, tune: bool) -> Solution:
+    def _started(self, pieces: IntArray, found: list[Solution]) -> Solution:
         cells, n_earlier = self.cells, len(self.earlier.sizes)
+        prior = found[0].prior if found else self.prior
         gaps, n = np.isnan(cells.points), n_earlier + int(pieces.max()) + 1
         filled = cells._replace(
             points=np.where(gaps, 0, cells.points), noise=np.where(gaps, GAP_VARIANCE, cells.noise)
         )
-        own = tally(filled, n_earlier + pieces, np.ones(len(pieces)), self.earlier.with_room(n))
-        prior = prior.improved(own) if tune and not n_earlier else prior
+        own = tally(filled, n_earlier + pieces, np.ones(len(pieces)), n, len(prior.discrete.shares))
+        prior = prior if found or n_earlier else prior.improved(own)
         return Solution(prior, own, np.eye(n, n_earlier), np.empty((0, n)))
 
-    def _descend(self, start: Solution, few: int) -> list[Solution]:
-        path = [self.refined(start, FIRST_STEPS)]
-        best = path[0]
-        while self.n_clusters or len(path[-1]) > len(best) - PATIENCE or len(path[-1]) <= few:
-            if (fewer := self.merged(path[-1])) is None:
+    def _descend(self, start: Solution, n_steps: int, fewest: int) -> list[Solution]:
+        """Merge down from ``start``. The best solution on the way is polished, and comes first."""
+        path, best = [start], start
+        while len(last := path[-1]) > (self.n_clusters or fewest):
+            hopeless = not self.n_clusters and FEW < len(last) <= len(best) - PATIENCE
+            if hopeless or (fewer := self.merged(last)) is None:
                 break
-            path.append(self.refined(fewer, STEPS_A_MERGE))
+            path.append(self.refined(fewer, n_steps))
             if self.n_clusters or path[-1].log_evidence > best.log_evidence:
                 best = path[-1]
+        n_steps = int(np.clip(POLISHING_WORK // self._work, *POLISHING_STEPS))
         others = [] if self.n_clusters else [s for s in path if s is not best]
-        return [self.refined(best, LAST_STEPS), *others]
+        return [self.refined(best, n_steps), *others]
 
     def refined(self, solution: Solution, n_steps: int) -> Solution:
         """The solution after steps of EM, between which the prior is tuned."""
         prior, weights, fit = solution.prior, self.cells.weights, -np.inf
         distances = None
         for step in range(n_steps):
-            before, stats, tunes = solution, self.statistics(solution), step % STEPS_A_TUNING == 1
+            before, stats, tunes = solution, self.statistics(solution), step in TUNING_STEPS
             if tunes and distances is not None:
                 prior = self._tuned(prior, stats, distances)
             shares, logs, distances, _, own = weigh(self.cells, prior.components(stats), count=True)

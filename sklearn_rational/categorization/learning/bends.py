@@ -17,6 +17,7 @@ LEVELS = (np.arange(N_KNOTS) + 0.5) / N_KNOTS
 WIDTHS = 2.0 ** np.arange(-4, 3)  # tried, in interquartile ranges
 STRAIGHT = 100.0  # the width of a column that is not bent, in ranges
 LEAST_GAIN = 0.1  # nats a cell that bending must add to a normal fit
+LEAST_GAIN_IN_GROUPS = 0.02  # and to the fit of a few normal groups
 LEAST_VALUES = 8  # distinct ones, to judge a column's shape
 MOST_GROUPS, LEAST_GROUP = 4, 3  # normal groups that may explain a column, and knots in each
 LEAST_NOISE = 1e-6  # of a column's variance, so that equal numbers have a finite density
@@ -138,12 +139,12 @@ def _best_bends(quantiles: FloatArray, steps: FloatArray) -> tuple[FloatArray, F
     for j, k in zip(best[0][bent], best[1][bent], strict=True):
         # Separate groups look skewed or heavy-tailed too, and a bend would deform each.
         plain = _loss_in_groups(quantiles[j], np.ones(N_KNOTS), steps[j])
-        bent[j] = _loss_in_groups(points[j, k], slopes[j, k], steps[j]) < plain
+        bent[j] = _loss_in_groups(points[j, k], slopes[j, k], steps[j]) < plain - LEAST_GAIN_IN_GROUPS
     return np.where(bent, centres[best], 0.5), np.where(bent, widths[best], STRAIGHT)
 
 
 def _loss_in_groups(points: FloatArray, slopes: FloatArray, step: float) -> float:
-    """The log loss of sorted points when they are best cut into a few normal groups."""
+    """The mean log loss of sorted points when they are best cut into a few normal groups."""
     terms = np.array([np.ones_like(points), points, points**2, (step * slopes) ** 2])
     running = np.column_stack([np.zeros(len(terms)), terms.cumsum(axis=1)])
     n, sums, squares, noise = running[:, None] - running[:, :, None]
@@ -153,4 +154,4 @@ def _loss_in_groups(points: FloatArray, slopes: FloatArray, step: float) -> floa
     best = losses[0]
     for _ in range(MOST_GROUPS - 1):
         best = np.minimum(best, (best[:, None] + losses).min(axis=0))
-    return float(best[-1] - np.log(slopes).sum())
+    return float(best[-1] - np.log(slopes).sum()) / len(points)

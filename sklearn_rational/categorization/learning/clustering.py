@@ -34,7 +34,7 @@ from sklearn_rational.categorization.tables.encoder import Encoder
 
 N_CHAINS = 8
 SWEEP_WORK, N_SWEEPS = 10**6, (1, 5)
-FINER = 0
+FINER = 1
 CODING_CELLS, CODING_ROWS = 2**21, (400, 20_000)  # the rows are the least and the most
 SEARCH_WORK, SEARCH_ROWS = 2 * 10**7, (1000, 10_000)  # work is rows times numbers in a cluster
 NUMBERS_A_CHUNK = 2**21
@@ -202,8 +202,8 @@ class Learner:
         weights = cells.weights.repeat(cells.values.shape[1])
         seen += np.bincount(cells.values.ravel() - MISSING, weights, 1 + len(seen))[1:]
         prior = replace(prior, discrete=prior.discrete.centred(seen))
-        search = Search(cells, clusters, self.n_clusters, progress)
-        best, *others = search.run(prior, rng)
+        search = Search(cells, prior, clusters, self.n_clusters, progress)
+        best, *others = search.run(rng)
         log_evidence += best.log_evidence - best.prior.log_joint(clusters)
         if FINER == 1:
             others = [s for s in others if len(s) >= len(best)]
