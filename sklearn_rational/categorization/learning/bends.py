@@ -64,10 +64,17 @@ class Bends(NamedTuple):
         return rounding + LEAST_NOISE + ROUNDING_ERROR * points**2
 
     def mean(self, means: FloatArray, variances: FloatArray) -> FloatArray:
-        """The mean of the number whose point is normal, kept within the range."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            offsets = (self.unbend(means) - self.centre) * np.exp(self.scale**2 * variances / 2)
-        return np.fmin(np.fmax(self.centre + offsets, self.low), self.high)
+        """The mean of one column's number, kept within its range, if its point is normal."""
+        if self.width >= STRAIGHT / 2 * (self.high - self.low):
+            return self.in_range(means)
+        offsets = np.sqrt(3 * variances)  # Gauss-Hermite quadrature with three nodes
+        sides = self.in_range(means - offsets) / 6 + self.in_range(means + offsets) / 6
+        return sides + self.in_range(means) * (2 / 3)
+
+    def in_range(self, points: FloatArray) -> FloatArray:
+        """The numbers of these points, or the nearest within the range."""
+        with np.errstate(over="ignore"):
+            return self.unbend(points).clip(self.low, self.high)
 
     def fenced(self, numbers: FloatArray) -> FloatArray:
         """The numbers, with those that are over a range's width outside it brought that near."""

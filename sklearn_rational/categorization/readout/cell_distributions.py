@@ -176,8 +176,7 @@ class DrawnCells:
         if coding.basis is not None:
             spread = np.sqrt(coding.basis.variances[len(coding.scored) + j])
             points = self.rng.normal(points, spread)
-        numbers = bends.unbend(points.clip(bends.bend(bends.low), bends.bend(bends.high)))
-        numbers = numbers.clip(bends.low, bends.high)
+        numbers = bends.in_range(points)
         if (column := coding.column_of_spikes.get(slot)) is None:
             return numbers
         codes = self._codes(column, here)
