@@ -133,6 +133,9 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         )
         self.n_clusters = n_clusters
 
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        return {"n_clusters": None} | super()._from_format_1(state)
+
     @property
     def labels_(self) -> IntArray:
         """The cluster of each row of the latest call, in the best partition."""

@@ -36,10 +36,11 @@ class Settings(NamedTuple):
     n_particles: int | None
     n_sweeps: int | None
     half_life: float | None = None  # None never forgets
+    n_clusters: int | None = None  # a count to insist on, which the published model cannot
 
     @property
     def all_given(self) -> bool:
-        return None not in (self.coupling, self.beta, self.beta_label)
+        return None not in (self.coupling, self.beta, self.beta_label) and not self.n_clusters
 
     def method(self, seed: int) -> Method:
         """The method for the first rows, with the defaults filled in."""
@@ -67,11 +68,11 @@ def _beta(value: Any) -> float | list[float] | None:
     return [beta for beta in betas if beta]
 
 
-def _count(name: str, value: Any, least: int) -> int | None:
+def _count(name: str, value: Any, least: int, free: str = "'auto'") -> int | None:
     if value is None or is_auto(value):
         return None
     if not isinstance(value, int | Integral) or isinstance(value, bool) or value < least:
-        raise ValueError(f"{name} must be 'auto' or an integer of {least} or more; got {value!r}.")
+        raise ValueError(f"{name} must be {free} or an integer of {least} or more; got {value!r}.")
     return int(value)
 
 
@@ -125,6 +126,7 @@ def check_settings(estimator: Any) -> Settings:
         _count("n_particles", estimator.n_particles, 1),
         _count("n_sweeps", estimator.n_sweeps, 0),
         check_half_life(getattr(estimator, "half_life", None)),
+        _count("n_clusters", getattr(estimator, "n_clusters", None), 1, "None"),
     )
 
 

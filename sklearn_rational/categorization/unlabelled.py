@@ -8,7 +8,9 @@ import numpy as np
 
 from sklearn_rational._typing import FloatArray, IntArray, Seed
 from sklearn_rational.categorization.base import RationalModel
-from sklearn_rational.categorization.learning.clustering import CorrelatedMixture, Learner
+from sklearn_rational.categorization.learning.clustering.fitting import Learner
+from sklearn_rational.categorization.learning.clustering.migration import mixture_from_format_1
+from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.readout.correlated import CorrelatedPredictive
 from sklearn_rational.categorization.readout.published import PublishedPredictive
 from sklearn_rational.categorization.readout.summaries import ClusterSummaries
@@ -99,8 +101,15 @@ class UnlabelledModel(RationalModel):
         return self
 
     def _learner(self, n_before: int) -> Learner:
-        n_clusters, seed = getattr(self, "n_clusters", None), [self._seed, n_before]
-        return Learner(self._encoder, self._settings, n_clusters, seed, self.n_jobs, self.verbose)
+        seed = [self._seed, n_before]
+        return Learner(self._encoder, self._settings, seed, self.n_jobs, self.verbose)
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        new = super()._from_format_1(state)
+        if new.pop("_adaptive", None) is not None:
+            new["_mixture"] = mixture_from_format_1(state, new["_encoder"])
+            new.pop("_posterior", None)
+        return new
 
     def _start(self, batch: Batch) -> None:
         model, latest = self._learner(0).start(batch), slice(-self._n_latest, None)

@@ -90,7 +90,9 @@ class CorrelatedPrior:
     @property
     def no_rows(self) -> Statistics:
         d = len(self.normal.scale) + 1
-        return Statistics(np.zeros(0), np.zeros((0, len(self.discrete.shares))), np.zeros((0, d, d)))
+        return Statistics(
+            np.zeros(0), np.zeros((0, len(self.discrete.shares))), np.zeros((0, d, d))
+        )
 
     @property
     def work_a_row(self) -> int:
@@ -149,6 +151,13 @@ class CorrelatedPrior:
             normal=normal._replace(mean_weight=float(mean_weight), dof=float(dof), scale=scale),
         )
 
+    def score_moments(self, counts: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The mean and the variance of each score in each cluster, by its counts."""
+        firsts = self.discrete.starts[: len(self.score_noise)]
+        weighted = self.discrete.mean(counts)[:, : len(self.scores)] * self.scores
+        means, squares = np.add.reduceat([weighted, weighted * self.scores], firsts, axis=2)
+        return means, abs(squares - means**2) + self.score_noise
+
     def _standardised(self, stats: Statistics) -> tuple[Moments, FloatArray]:
         """The moments with each score standardised by its cluster's counts, and the map back."""
         b, (n_clusters, d, _) = len(self.score_noise), stats.products.shape
@@ -157,11 +166,8 @@ class CorrelatedPrior:
         scale += 1
         if not b:
             return Moments(stats.sizes, stats.products), shift_and_scale
-        firsts = self.discrete.starts[:b]
-        weighted = self.discrete.mean(stats.counts)[:, : len(self.scores)] * self.scores
-        shift[:, :b] = np.add.reduceat(weighted, firsts, axis=1)
-        squares = np.add.reduceat(weighted * self.scores, firsts, axis=1)
-        scale[:, :b] = np.sqrt(squares - shift[:, :b] ** 2 + self.score_noise)
+        shift[:, :b], variances = self.score_moments(stats.counts)
+        scale[:, :b] = np.sqrt(variances)
         return _rescaled(stats, shift, scale), shift_and_scale
 
     def components(
@@ -205,7 +211,9 @@ class CorrelatedPrior:
             logs[:, : len(column)] + tilts,
         )
         arrays = aligned_arrays([(*part.shape[1:], padded(n_clusters)) for part in parts])
-        padding = np.arange(padded(n_clusters)).clip(max=n_clusters - 1)  # any valid numbers will do
+        padding = np.arange(padded(n_clusters)).clip(
+            max=n_clusters - 1
+        )  # any valid numbers will do
         for array, part in zip(arrays, parts, strict=True):
             if part.size:
                 array.reshape(-1, len(padding)).T[:] = part.reshape(n_clusters, -1)[padding]
@@ -265,7 +273,9 @@ def complete(
     return drawn, seats, us
 
 
-def tally(cells: Cells, seats: IntArray, us: FloatArray, n_clusters: int, n_values: int) -> Statistics:
+def tally(
+    cells: Cells, seats: IntArray, us: FloatArray, n_clusters: int, n_values: int
+) -> Statistics:
     """The statistics of rows whose scores and numbers are complete."""
     sums = _no_sums(n_clusters, n_values, cells.points.shape[1])
     tally_rows(cells, seats, us, np.zeros(sums.products.shape[-1]), sums)
@@ -274,7 +284,9 @@ def tally(cells: Cells, seats: IntArray, us: FloatArray, n_clusters: int, n_valu
 
 def _no_sums(n_clusters: int, n_values: int, d: int) -> Sums:
     width = padded(n_clusters)
-    return Sums._make(aligned_arrays([(width,), (n_values, width), (n_clusters, d + 1, padded(d + 1))]))
+    return Sums._make(
+        aligned_arrays([(width,), (n_values, width), (n_clusters, d + 1, padded(d + 1))])
+    )
 
 
 def _statistics(sums: Sums) -> Statistics:

@@ -10,9 +10,13 @@ from scipy.special import stdtr, stdtrit
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.categorization.inference.conditioning import NEGLIGIBLE, Components
 from sklearn_rational.categorization.inference.correlated import complete, n_numbers, weigh
-from sklearn_rational.categorization.learning.bends import Bends
-from sklearn_rational.categorization.learning.clustering import CorrelatedMixture
-from sklearn_rational.categorization.learning.coding import NO_SPIKE, Coding, DiscreteColumn
+from sklearn_rational.categorization.learning.clustering.bends import Bends
+from sklearn_rational.categorization.learning.clustering.coding import (
+    NO_SPIKE,
+    Coding,
+    DiscreteColumn,
+)
+from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.readout.profiles import draw_from
 from sklearn_rational.categorization.rows import Rows
 
@@ -71,7 +75,9 @@ class BentMixture(NamedTuple):
     def quantile(self, level: float) -> FloatArray:
         """By bisection, between the least and the greatest of the parts' own quantiles."""
         spikes = np.broadcast_to(self.bends.bend(self.spikes), self.spike_weights.shape)
-        points = np.hstack([self.means + np.sqrt(self.variances) * stdtrit(self.dofs, level), spikes])
+        points = np.hstack(
+            [self.means + np.sqrt(self.variances) * stdtrit(self.dofs, level), spikes]
+        )
         low, high = points.min(axis=1), points.max(axis=1)
         for _ in range(N_BISECTIONS):
             middle = (low + high) / 2
@@ -136,7 +142,9 @@ class CellDistributions:
             spikes, weights = coding.columns[column].levels[1:], joint[NO_SPIKE]
             on_spikes = joint[1:].sum(axis=2).T
         moments = self._moments(len(coding.scored) + j, here)
-        return BentMixture(coding.bends.take(j), weights, *moments, self.dofs[here], spikes, on_spikes)
+        return BentMixture(
+            coding.bends.take(j), weights, *moments, self.dofs[here], spikes, on_spikes
+        )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sklearn_rational.categorization.inference.blocked_gibbs import draw_compone
 from sklearn_rational.categorization.inference.conditioning import Components
 from sklearn_rational.categorization.inference.correlated import weigh
 from sklearn_rational.categorization.inference.simd import padded
-from sklearn_rational.categorization.learning.clustering import CorrelatedMixture
+from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.readout.cell_distributions import (
     BentMixture,
     CellDistributions,
@@ -52,8 +52,7 @@ class CorrelatedPredictive:
     def log_density(self, rows: Rows, table: Table) -> FloatArray:
         model = self.model
         result = np.concatenate([logs for _, logs in self._weighed(rows, model.pooled, fence=True)])
-        for chunk in model.chunks(len(result), 0):
-            result[chunk] += model.coding.log_jacobian(rows.take(chunk))
+        result += model.log_jacobian(rows)
         for i, unknown in self.encoder.unknown_cells(table).items():
             result[unknown] += self._log_unseen(self.encoder.features[i], rows.take(unknown))
         return result
@@ -65,7 +64,7 @@ class CorrelatedPredictive:
         the nearest of them, and is the less likely the more steps it lies from that.
         """
         result = np.full(len(rows.codes), -np.log(POSSIBLE_NAMES))
-        if feature.is_ordered:
+        if feature.is_ordered and feature.number_slot >= 0:
             levels, numbers = feature.levels, rows.numbers[:, feature.number_slot]
             step = (np.nanmax(levels) - np.nanmin(levels)) / (len(levels) - 1)
             steps = abs(numbers - levels[rows.codes[:, feature.slot]]) / step

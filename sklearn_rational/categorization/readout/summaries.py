@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_rational._typing import FloatArray
-from sklearn_rational.categorization.learning.clustering import CorrelatedMixture
-from sklearn_rational.categorization.learning.coding import NO_SPIKE
+from sklearn_rational.categorization.learning.clustering.coding import NO_SPIKE
+from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.readout.cell_distributions import tilted_by_factors
 from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import Feature
@@ -74,5 +74,5 @@ class ClusterSummaries:
         values = np.tile(coding.columns[column].levels, (len(means), 1))
         values[:, NO_SPIKE] = means
         means = (shares * values).sum(axis=1)
-        within = shares[:, NO_SPIKE] * spreads**2
-        return means, np.sqrt(within + (shares * (values - means[:, None]) ** 2).sum(axis=1))
+        values[:, NO_SPIKE] = np.hypot(values[:, NO_SPIKE] - means, spreads) + means
+        return means, np.hypot.reduce(np.sqrt(shares) * (values - means[:, None]), axis=1)

@@ -12,7 +12,6 @@ Earlier rows of a stream take part through their statistics, and stay in their c
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import FloatArray, IntArray
@@ -24,22 +23,24 @@ from sklearn_rational.categorization.inference.correlated import (
     tally,
     weigh,
 )
-from sklearn_rational.categorization.rows import MISSING
+from sklearn_rational.categorization.learning.clustering.cutting import cut
 
 FIRST_PIECES, MOST_PIECES = 16, 64
 CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
-FIRST_STEPS, STEPS_A_MERGE = 6, 3  # of EM
+FIRST_STEPS = (6, 3)  # of EM after a cut, and after each merge
+SPLITTING_STEPS = (30, 10)
 POLISHING_WORK, POLISHING_STEPS = 10**7, (8, 30)  # the steps are the least and the most
 SPLITTING_WORK, MOST_SPLITS = 10**5, 2  # on so small a table, further splits are tried
 TUNING_STEPS = (1, 4, 8, 16, 24)  # before which the prior is tuned
 TOLERANCE = 0.1  # nats; EM has converged when a step gains less
-LEAST_GAIN = 1.0  # nats, of a cut after which another is tried
+SPLIT_GROWTH = 1.25  # of the clusters in such a split
 PATIENCE, FEW = 2, 8  # merging goes on this far below the best count, and from a few to the end
+MOST_MERGED = 0.25  # the share of the clusters that may go at once
 N_PARTNERS = 2  # the most overlapping clusters with which each is tried
 TEMPERING = 0.25  # the power of the shares under which distant clusters overlap too
 SETTLED = 10  # earlier rows, from which a cluster is no longer merged with another such
 LEAST_SIZE = 0.3  # of a cluster, in rows
-N_AXES, N_POWERS, N_LLOYD_STEPS = 12, 4, 6  # of the rough cut
+K_MEANS_STEPS = 5
 GAP_VARIANCE = 0.5  # of a standardised number, before anything is known about it
 
 
@@ -56,6 +57,10 @@ class Solution:
     def __len__(self) -> int:
         return len(self.origins)
 
+    @property
+    def seats(self) -> IntArray:
+        return self.shares.argmax(axis=1)
+
     def mixed(self, weights: FloatArray) -> "Solution":
         own, shares = self.own.mixed(weights), self.shares @ weights.T
         return Solution(self.prior, own, weights @ self.origins, shares)
@@ -66,6 +71,7 @@ class Search:
     """The rows to be clustered, and what constrains their clusters."""
 
     cells: Cells
+    points: FloatArray  # the rows' principal components
     prior: CorrelatedPrior
     earlier: Statistics
     n_clusters: int | None
@@ -82,62 +88,59 @@ class Search:
         """Of one step of EM, for one cluster."""
         return len(self.cells.weights) * self.prior.work_a_row
 
-    def run(self, rng: np.random.Generator) -> list[Solution]:
-        """The solutions that were met, the most probable first."""
-        points, weights = _principal_components(self.cells, self.prior, rng), self.cells.weights
-        found: list[Solution] = []
-
-        def gain_of_cutting(n_pieces: int, n_steps: int, fewest: int) -> float:
-            seats = found[0].shares.argmax(axis=1) if found else np.zeros(len(weights), np.intp)
-            start = self._started(_cut(points, weights, seats, n_pieces, rng), found)
-            best, *others = self._descend(self.refined(start, n_steps), max(STEPS_A_MERGE, n_steps // 3), fewest)
-            gain = best.log_evidence - found[0].log_evidence if found else np.inf
-            found[:] = [best, *others, *found] if gain > 0 else [*found, best, *others]
-            return gain
-
-        def n_found() -> int:
-            return len(np.unique(found[0].shares.argmax(axis=1)))
-
-        most = min(MOST_PIECES, int(np.sqrt(weights.sum())) + 1)
+    def run(self, rng: np.random.Generator) -> Solution:
+        """The most probable solution that was met."""
+        most = min(MOST_PIECES, int(np.sqrt(self.cells.weights.sum())) + 1)
         n_pieces = max(min(FIRST_PIECES, most), 2 * (self.n_clusters or 0))
+        best = self._round(None, n_pieces, FIRST_STEPS, 1, rng)
         while (
-            gain_of_cutting(n_pieces, FIRST_STEPS, 1) > LEAST_GAIN
-            and not self.n_clusters
-            and CROWDED * n_pieces < n_found()
+            not self.n_clusters
+            and CROWDED * n_pieces < len(np.unique(best.seats))
             and n_pieces < most
         ):
             n_pieces = min(2 * n_pieces, most)
+            if best is (best := self._round(best, n_pieces, FIRST_STEPS, 1, rng)):
+                break
         # Early merges are judged under a prior that is still rough, so a few may be wrong.
         n_splits = 0 if len(self.earlier.sizes) else min(SPLITTING_WORK // self._work, MOST_SPLITS)
         for _ in range(n_splits):
-            n = len(found[0])
-            gain_of_cutting(n + 1 + n // 4, POLISHING_STEPS[1], max(1, n - PATIENCE))
-        return [found[0], *sorted(found[1:], key=lambda s: -s.log_evidence)]
+            n_pieces, fewest = 1 + int(SPLIT_GROWTH * len(best)), max(1, len(best) - PATIENCE)
+            best = self._round(best, n_pieces, SPLITTING_STEPS, fewest, rng)
+        return best
 
-    def _started(self, pieces: IntArray, found: list[Solution]) -> Solution:
-        cells, n_earlier = self.cells, len(self.earlier.sizes)
-        prior = found[0].prior if found else self.prior
-        gaps, n = np.isnan(cells.points), n_earlier + int(pieces.max()) + 1
-        filled = cells._replace(
-            points=np.where(gaps, 0, cells.points), noise=np.where(gaps, GAP_VARIANCE, cells.noise)
-        )
-        own = tally(filled, n_earlier + pieces, np.ones(len(pieces)), n, len(prior.discrete.shares))
-        prior = prior if found or n_earlier else prior.improved(own)
-        return Solution(prior, own, np.eye(n, n_earlier), np.empty((0, n)))
-
-    def _descend(self, start: Solution, n_steps: int, fewest: int) -> list[Solution]:
-        """Merge down from ``start``. The best solution on the way is polished, and comes first."""
-        path, best = [start], start
-        while len(last := path[-1]) > (self.n_clusters or fewest):
+    def _round(
+        self,
+        known: Solution | None,
+        n_pieces: int,
+        n_steps: tuple[int, int],
+        fewest: int,
+        rng: np.random.Generator,
+    ) -> Solution:
+        """Cut the known clusters, merge down and polish the best solution on the way, if better."""
+        best = last = self.refined(self._cut(known, n_pieces, rng), n_steps[0])
+        while len(last) > (self.n_clusters or fewest):
             hopeless = not self.n_clusters and FEW < len(last) <= len(best) - PATIENCE
             if hopeless or (fewer := self.merged(last)) is None:
                 break
-            path.append(self.refined(fewer, n_steps))
-            if self.n_clusters or path[-1].log_evidence > best.log_evidence:
-                best = path[-1]
-        n_steps = int(np.clip(POLISHING_WORK // self._work, *POLISHING_STEPS))
-        others = [] if self.n_clusters else [s for s in path if s is not best]
-        return [self.refined(best, n_steps), *others]
+            last = self.refined(fewer, n_steps[1])
+            best = last if self.n_clusters or last.log_evidence > best.log_evidence else best
+        best = self.refined(best, int(np.clip(POLISHING_WORK // self._work, *POLISHING_STEPS)))
+        return best if known is None or best.log_evidence > known.log_evidence else known
+
+    def _cut(self, known: Solution | None, n_pieces: int, rng: np.random.Generator) -> Solution:
+        """The rows in new clusters, beside the earlier ones."""
+        cells, n_earlier, n_rows = self.cells, len(self.earlier.sizes), len(self.points)
+        prior, seats = (
+            (self.prior, np.zeros(n_rows, int)) if known is None else (known.prior, known.seats)
+        )
+        pieces = n_earlier + cut(self.points, cells.weights, seats, n_pieces, K_MEANS_STEPS, rng)
+        gaps, n = np.isnan(cells.points), int(pieces.max()) + 1
+        filled = cells._replace(
+            points=np.where(gaps, 0, cells.points), noise=np.where(gaps, GAP_VARIANCE, cells.noise)
+        )
+        own = tally(filled, pieces, np.ones(n_rows), n, len(prior.discrete.shares))
+        prior = prior.improved(own) if known is None and not n_earlier else prior
+        return Solution(prior, own, np.eye(n, n_earlier), np.empty((0, n)))
 
     def refined(self, solution: Solution, n_steps: int) -> Solution:
         """The solution after steps of EM, between which the prior is tuned."""
@@ -159,7 +162,9 @@ class Search:
         evidence = fit + prior.log_joint(stats) - prior.log_likelihood(before.own, stats)
         return replace(solution, log_evidence=float(evidence))
 
-    def _tuned(self, prior: CorrelatedPrior, stats: Statistics, distances: FloatArray) -> CorrelatedPrior:
+    def _tuned(
+        self, prior: CorrelatedPrior, stats: Statistics, distances: FloatArray
+    ) -> CorrelatedPrior:
         """The tails are judged by the rows themselves, so a few further rows leave them alone."""
         prior, weights = prior.improved(stats), self.cells.weights
         if weights.sum() < self.earlier.sizes.sum() or not distances.any():
@@ -170,7 +175,7 @@ class Search:
     def merged(self, solution: Solution) -> Solution | None:
         """Merge the pair that loses least, and any others that gain. None if no pair is left."""
         n, stats = len(solution), self.statistics(solution)
-        n_merges = min(max(1, n // 4), n - (self.n_clusters or 1))
+        n_merges = min(max(1, int(MOST_MERGED * n)), n - (self.n_clusters or 1))
         if n_merges < 1 or not len(pairs := self._candidates(solution)):
             return None
 
@@ -201,42 +206,3 @@ class Search:
         chosen = np.zeros_like(barred)
         np.put_along_axis(chosen, np.argsort(-overlap, kind="stable")[:, :N_PARTNERS], True, 1)
         return np.argwhere(np.triu((chosen | chosen.T) & ~barred))
-
-
-def _principal_components(
-    cells: Cells, prior: CorrelatedPrior, rng: np.random.Generator
-) -> FloatArray:
-    """They show a signal that is spread too thinly over the columns for EM to find from chance."""
-    n_values, shares = len(prior.discrete.shares), cells.weights / cells.weights.sum()
-    names = cells.values[:, prior.normal.n_scored :]
-    observed = names != MISSING
-    values, ends = names[observed], np.append(0, observed.sum(axis=1).cumsum())
-    # Halfway to the chi-squared distance, in which rare values would rule.
-    scales = prior.discrete.shares[values] ** -0.25
-    indicators = sparse.csr_array((scales, values, ends), (len(shares), n_values))
-    points, scores = np.nan_to_num(cells.points), rng.normal(size=(len(shares), N_AXES))
-    for _ in range(N_POWERS):
-        scores = shares[:, None] * (scores - shares @ scores)
-        loadings = np.vstack([indicators.T @ scores, points.T @ scores])
-        axes, lengths, _ = np.linalg.svd(loadings, full_matrices=False)
-        axes *= lengths > np.finfo(np.float32).eps * lengths.max(initial=0)
-        scores = indicators @ axes[:n_values] + points @ axes[n_values:]
-    return scores - shares @ scores
-
-
-def _cut(
-    points: FloatArray, weights: FloatArray, seats: IntArray, n: int, rng: np.random.Generator
-) -> IntArray:
-    """Cut the clusters into up to ``n`` pieces in all by k-means, seeded far apart."""
-    _, seeds, seats = np.unique(seats, return_index=True, return_inverse=True)
-    distances = np.linalg.norm(points - points[seeds[seats]], axis=1)
-    while len(seeds) < n and (mass := np.cumsum(weights * distances))[-1] > 0:
-        seeds = np.append(seeds, new := mass.searchsorted(rng.random() * mass[-1]))
-        nearer = np.minimum(distances, np.linalg.norm(points - points[new], axis=1))
-        distances = np.where(seats == seats[new], nearer, distances)
-    centres, barred = points[seeds], np.where(seats[:, None] == seats[seeds], 0, np.inf)
-    for _ in range(N_LLOYD_STEPS):
-        pieces = (barred + (centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
-        members = np.eye(len(seeds))[pieces] * weights[:, None]
-        centres = members.T @ points / (members.sum(axis=0)[:, None] + np.finfo(float).tiny)
-    return np.unique(pieces, return_inverse=True)[1]

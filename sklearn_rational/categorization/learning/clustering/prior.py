@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_rational.categorization.families.centred import TYPICAL_BETA, Dirichlet
 from sklearn_rational.categorization.families.correlated import NormalInverseWishart
 from sklearn_rational.categorization.inference.correlated import CorrelatedPrior, Given, Statistics
-from sklearn_rational.categorization.learning.coding import NEW, Coding, Sources
+from sklearn_rational.categorization.learning.clustering.coding import NEW, Coding, Sources
 from sklearn_rational.categorization.settings import Settings, column_betas, normal_prior
 from sklearn_rational.categorization.tables.encoder import Encoder
 
@@ -34,7 +34,7 @@ def _given(coding: Coding, encoder: Encoder, settings: Settings) -> Given:
     return Given(concentration, betas, float(weight), float(d - 1 + max(dof, 1)), variances)
 
 
-def _untuned(coding: Coding, encoder: Encoder, settings: Settings) -> CorrelatedPrior:
+def untuned_prior(coding: Coding, encoder: Encoder, settings: Settings) -> CorrelatedPrior:
     skipped, d = coding.n_unmodelled, coding.n_correlated
     columns, b = coding.columns[skipped:], len(coding.scored) - skipped
     shares = np.concatenate([np.empty(0), *(c.shares for c in columns)])
@@ -58,7 +58,7 @@ def first_prior(
         bends, means = coding.bends, normal_prior(settings, encoder)[coding.number_slots, 0]
         shift = bends.shift + bends.scale * bends.bend(means)
         coding = replace(coding, bends=bends._replace(shift=shift))
-    return coding, _untuned(coding, encoder, settings).as_given()
+    return coding, untuned_prior(coding, encoder, settings).as_given()
 
 
 def widened(
@@ -70,7 +70,7 @@ def widened(
     settings: Settings,
 ) -> tuple[CorrelatedPrior, list[Statistics]]:
     """The prior and the statistics in a new coding. In a new column, earlier rows are typical."""
-    fresh, known = _untuned(coding, encoder, settings), sources.points != NEW
+    fresh, known = untuned_prior(coding, encoder, settings), sources.points != NEW
     places, new = np.append(sources.points, len(prior.normal.scale)), np.flatnonzero(~known)
     moved = []
     for stats in partitions:

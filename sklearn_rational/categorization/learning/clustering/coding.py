@@ -15,8 +15,8 @@ import numpy as np
 from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.categorization.inference.conditioning import Cells
-from sklearn_rational.categorization.learning.basis import Basis
-from sklearn_rational.categorization.learning.bends import N_KNOTS, Bends
+from sklearn_rational.categorization.learning.clustering.basis import Basis
+from sklearn_rational.categorization.learning.clustering.bends import N_KNOTS, Bends
 from sklearn_rational.categorization.learning.knots import Knots
 from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.encoder import Encoder
@@ -66,11 +66,13 @@ class Coding:
 
     @classmethod
     def of(
-        cls, encoder: Encoder, rows: Rows, weights: FloatArray, seed: int, *, straight: bool
+        cls, encoder: Encoder, rows: Rows, weights: FloatArray, seed: int, straight: bool
     ) -> "Coding":
         """The coding that suits these rows. Numbers stay as they are if ``straight``."""
-        columns = [discrete_column(f, _counts(f, rows, weights)) for f in _discrete(encoder)]
-        slots = _number_slots(encoder)
+        columns = [
+            discrete_column(f, _counts(f, rows, weights)) for f in discrete_features(encoder)
+        ]
+        slots = numeric_slots(encoder)
         numbers = rows.numbers[:, slots]
         room = MOST_CORRELATED - len(slots) - sum(len(c.scores) > 0 for c in columns)
         if room >= 0 and not straight:
@@ -91,8 +93,8 @@ class Coding:
     ) -> tuple["Coding", "Sources | None"]:
         """The coding for the encoder as it is now, and if that has changed, where its parts were."""
         coding = replace(self, bends=self.bends.after(self.numbers(rows), weights))
-        features = {f.slot: f for f in _discrete(encoder)}
-        slots = np.setdiff1d(_number_slots(encoder), self.number_slots)
+        features = {f.slot: f for f in discrete_features(encoder)}
+        slots = np.setdiff1d(numeric_slots(encoder), self.number_slots)
         known = {c.slot: len(c.levels) for c in self.columns if c.slot >= 0}
         if known == {slot: f.n_values for slot, f in features.items()} and not len(slots):
             return coding, None
@@ -253,12 +255,12 @@ def _normal_loss(points: FloatArray) -> FloatArray:
     return (points**2 + np.log(2 * np.pi)) / 2
 
 
-def _discrete(encoder: Encoder) -> list[Feature]:
+def discrete_features(encoder: Encoder) -> list[Feature]:
     kinds = (DISCRETE, ONE_HOT, NUMERIC)
     return [f for f in encoder.features if f.slot >= 0 and f.codes and f.kind in kinds]
 
 
-def _number_slots(encoder: Encoder) -> IntArray:
+def numeric_slots(encoder: Encoder) -> IntArray:
     return np.array([f.number_slot for f in encoder.features if f.kind == NUMERIC], np.intp)
 
 

@@ -29,7 +29,7 @@ class Factors(NamedTuple):
     points: FloatArray  # the means standardised; NaN where the row says little about a factor
 
 
-@record("basis")
+@record("factor_basis")
 class Basis(NamedTuple):
     """The loadings and the noise of standardised columns."""
 

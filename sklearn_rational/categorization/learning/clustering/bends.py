@@ -146,7 +146,9 @@ def _best_bends(quantiles: FloatArray, steps: FloatArray) -> tuple[FloatArray, F
     for j, k in zip(best[0][bent], best[1][bent], strict=True):
         # Separate groups look skewed or heavy-tailed too, and a bend would deform each.
         plain = _loss_in_groups(quantiles[j], np.ones(N_KNOTS), steps[j])
-        bent[j] = _loss_in_groups(points[j, k], slopes[j, k], steps[j]) < plain - LEAST_GAIN_IN_GROUPS
+        bent[j] = (
+            _loss_in_groups(points[j, k], slopes[j, k], steps[j]) < plain - LEAST_GAIN_IN_GROUPS
+        )
     return np.where(bent, centres[best], 0.5), np.where(bent, widths[best], STRAIGHT)
 
 

@@ -1,0 +1,216 @@
+"""Fit the correlated mixture, and let it grow.
+
+The search finds the most probable clusters and tunes the prior. Each Gibbs chain starts from its
+own, finer cut of them, and ends as one draw of the partition. The model keeps only statistics.
+Further rows, of a long table or of a stream, are added to those chunk by chunk, and the search
+looks again at the rows that fit no cluster.
+
+Work is counted as rows times ``CorrelatedPrior.work_a_row``.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sklearn_rational._progress import Progress, run_tasks
+from sklearn_rational._running import require_memory
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.inference import blocked_gibbs
+from sklearn_rational.categorization.inference.conditioning import Cells
+from sklearn_rational.categorization.inference.correlated import (
+    CorrelatedPrior,
+    Statistics,
+    complete,
+    tally,
+    weigh,
+)
+from sklearn_rational.categorization.inference.simd import WIDTH, padded
+from sklearn_rational.categorization.learning.clustering.coding import Coding
+from sklearn_rational.categorization.learning.clustering.cutting import cut, principal_components
+from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
+from sklearn_rational.categorization.learning.clustering.prior import first_prior, widened
+from sklearn_rational.categorization.learning.clustering.search import MOST_PIECES, Search
+from sklearn_rational.categorization.learning.pooling import pooled
+from sklearn_rational.categorization.rows import MISSING
+from sklearn_rational.categorization.settings import Settings
+from sklearn_rational.categorization.tables.batch import Batch
+from sklearn_rational.categorization.tables.encoder import Encoder
+
+N_CHAINS = 8
+# In each pair, the budget sets a number between the least and the most.
+CODING_CELLS, CODING_ROWS = 2**21, (400, 20_000)
+SEARCH_WORK, SEARCH_ROWS = 2 * 10**7, (1000, 10_000)
+SWEEP_WORK, N_SWEEPS = 2 * 10**6, (1, 4)
+PIECES_WORK = 6 * 10**7  # for the pieces of a chain's start
+FINER, FINER_WITH_NAMES = 1.5, 3.0  # names are independent in a cluster, so more pieces pay
+NOTABLE = 0.05  # of the weight so far: a call that brings as much is searched as a whole
+CELL_COPIES, CLUSTER_COPIES = 6, 12  # that are in memory at once
+
+
+@dataclass(frozen=True)
+class Learner:
+    """One call of ``fit`` or ``partial_fit``."""
+
+    encoder: Encoder
+    settings: Settings
+    seed: list[int]
+    n_jobs: int | None
+    verbose: int
+
+    def start(self, batch: Batch) -> CorrelatedMixture:
+        """The model of these rows alone, with the largest cluster first."""
+        (distinct, index), n_features = pooled(batch, self.seed[0]), len(self.encoder.features)
+        sample = distinct.take(slice(np.clip(CODING_CELLS // n_features, *CODING_ROWS)))
+        require_memory(8 * CELL_COPIES * len(sample) * n_features, f"X's {n_features:,} columns")
+        straight = bool(self.settings.numeric_prior)
+        coding = Coding.of(self.encoder, sample.rows, sample.weights, self.seed[0], straight)
+        coding, prior = first_prior(coding, self.encoder, self.settings)
+        n_chains = self.settings.n_particles or N_CHAINS
+        self._require_memory(prior, n_chains, len(batch))
+        chains, nobody = [prior.no_rows] * n_chains, np.empty(0, np.intp)
+        model = CorrelatedMixture(coding, prior, prior.no_rows, np.empty(0), chains, nobody, nobody)
+        model = self._labelled(self._with_rows(model, distinct, index), batch)
+        # Equal sizes go by what the clusters hold, which no seed and no order of rows can change.
+        counts, sums = model.clusters.counts, model.clusters.products[:, -1]
+        contents = counts @ np.arange(counts.shape[1]) + sums.sum(axis=1)
+        shares = (model.members / model.members.sum()).astype(np.float32)
+        return model.take(np.lexsort([contents, -shares]))
+
+    def extend(self, model: CorrelatedMixture, batch: Batch) -> CorrelatedMixture:
+        """The model of these rows too. Its clusters keep their order."""
+        if not batch.weights.any():
+            seats = np.full((len(model.chains), len(batch)), -1, np.int8)
+            return self._labelled(replace(model, seats=seats), batch)
+        distinct, index = (
+            pooled(batch, self.seed[0]) if len(batch) > 1 else (batch, np.zeros(1, int))
+        )
+        before, sample = model.coding, distinct.take(slice(CODING_ROWS[1]))
+        coding, sources = before.widened(self.encoder, sample.rows, sample.weights)
+        if sources is not None:
+            stats = [model.clusters, *model.chains]
+            prior, stats = widened(model.prior, stats, coding, sources, self.encoder, self.settings)
+            model = replace(model, prior=prior, clusters=stats[0], chains=stats[1:])
+        self._require_memory(model.prior, len(model.chains), len(batch))
+        model = replace(model, coding=coding, outgrown=model.outgrown or coding.outgrows(before))
+        return self._labelled(self._with_rows(model, distinct, index), batch)
+
+    def _require_memory(self, prior: CorrelatedPrior, n_chains: int, n_rows: int) -> None:
+        n_values, n_clusters = len(prior.discrete.shares), self.settings.n_clusters or 0
+        cluster = 8 * (n_values + (1 + len(prior.normal.scale)) ** 2)
+        n_pieces = max(min(MOST_PIECES, n_rows), min(2 * n_clusters, n_rows))
+        cause = f"{n_clusters=:,}" if 2 * n_clusters > MOST_PIECES else f"X's {n_values:,} values"
+        require_memory(CLUSTER_COPIES * n_pieces * (cluster + 8 * n_pieces), cause)
+        require_memory(n_chains * (WIDTH * cluster + 4 * n_rows), f"n_particles={n_chains:,}")
+
+    def _with_rows(
+        self, model: CorrelatedMixture, rows: Batch, index: IntArray
+    ) -> CorrelatedMixture:
+        """Add distinct rows in chunks, of which none is larger than all that came before it."""
+        n_searched = int(np.clip(SEARCH_WORK // model.prior.work_a_row, *SEARCH_ROWS))
+        n_searched = max(n_searched, self.settings.n_clusters or 0)
+        longest = max(model.chunks(1, MOST_PIECES)[0].stop, CODING_ROWS[0])
+        seats, start = np.full((len(model.chains), len(rows) + 1), -1, np.int16), 0
+        with Progress(self.verbose, "Seating rows", len(rows) * len(model.chains)) as progress:
+            while start < len(rows):
+                chunk = slice(start, min(start + (min(start, longest) or n_searched), len(rows)))
+                part, rng = rows.take(chunk), np.random.default_rng([*self.seed, start])
+                cells = searched = model.cells(part)
+                if start or part.weights.sum() < NOTABLE * model.members.sum():
+                    model, searched = self._joined(model, cells, n_searched)
+                born = [model.prior.no_rows] * len(model.chains)
+                if len(searched.weights):
+                    model, born = self._searched(model, searched, rng, progress)
+                chains = zip(model.chains, born, rng.spawn(len(born)), strict=True)
+                tasks = [(cells, model.prior, *chain, progress) for chain in chains]
+                swept = run_tasks(self._swept, tasks, self.n_jobs)
+                seats[:, chunk] = [drawn for _, drawn in swept]
+                log_evidence = model.log_evidence + part.weights @ model.log_jacobian(part.rows)
+                model = replace(model, chains=[s for s, _ in swept], log_evidence=log_evidence)
+                start = chunk.stop
+        return replace(model, seats=seats[:, index])
+
+    def _joined(
+        self, model: CorrelatedMixture, cells: Cells, most_left: int
+    ) -> tuple[CorrelatedMixture, Cells]:
+        """Add the rows to the best solution, but for those that would rather start a cluster."""
+        n = len(model.members)
+        components = model.best if n == self.settings.n_clusters else model.best_and_new
+        shares, logs, _, _, added = weigh(cells, components, count=True)
+        novel = np.flatnonzero(shares[:, n:].sum(axis=1) > 1 / 2)[:most_left]
+        left = cells.take(novel)
+        if len(novel):
+            logs[novel] = 0
+            others = cells._replace(weights=cells.weights.copy())
+            others.weights[novel] = 0
+            added = weigh(others, components, count=True).stats
+        clusters = model.clusters.plus(added.take(slice(n)))
+        log_evidence = model.log_evidence + cells.weights @ logs
+        return replace(model, clusters=clusters, log_evidence=log_evidence), left
+
+    def _searched(
+        self, model: CorrelatedMixture, cells: Cells, rng: np.random.Generator, progress: Progress
+    ) -> tuple[CorrelatedMixture, list[Statistics]]:
+        """The model with the rows in its best solution, and new clusters for each chain."""
+        earlier, weights = model.clusters, cells.weights.repeat(cells.values.shape[1])
+        seen = np.bincount(cells.values.ravel() - MISSING, weights, 1 + earlier.counts.shape[1])[1:]
+        discrete = model.prior.discrete.centred(seen + earlier.counts.sum(axis=0))
+        prior = replace(model.prior, discrete=discrete)
+        points = principal_components(cells, prior, rng)
+        search = Search(cells, points, prior, earlier, self.settings.n_clusters, progress)
+        best = search.run(rng)
+        model = replace(
+            model,
+            prior=best.prior,
+            clusters=search.statistics(best),
+            members=best.origins @ model.members,
+            log_evidence=model.log_evidence + best.log_evidence - best.prior.log_joint(earlier),
+        )
+        if len(earlier.sizes) or self.settings.n_clusters:
+            return model, [best.own.take(~best.origins.any(axis=1))] * len(model.chains)
+        return model, _finer_cuts(model, cells, points, rng)
+
+    def _swept(
+        self,
+        cells: Cells,
+        prior: CorrelatedPrior,
+        earlier: Statistics,
+        born: Statistics,
+        rng: np.random.Generator,
+        progress: Progress,
+    ) -> tuple[Statistics, IntArray]:
+        """One chain with the rows, and their seats. Only new clusters call for further sweeps."""
+        (cells, firsts), stats = blocked_gibbs.copies(cells), earlier.followed_by(born)
+        if (n_sweeps := self.settings.n_sweeps) is None:
+            n_sweeps = np.clip(SWEEP_WORK // (len(cells.weights) * prior.work_a_row), *N_SWEEPS)
+        n_sticks = 0 if self.settings.n_clusters else blocked_gibbs.N_STICKS
+        for _ in range(1 + n_sweeps * (len(born.sizes) > 0)):
+            stats, seats = blocked_gibbs.sweep(cells, prior, earlier, stats, n_sticks, rng)
+            progress.advance(0)
+        progress.advance(len(firsts))
+        return stats, seats[firsts]
+
+    def _labelled(self, model: CorrelatedMixture, batch: Batch) -> CorrelatedMixture:
+        """With each row's most probable cluster, and without the clusters that no row prefers."""
+        labels = np.empty(len(batch), np.intp)
+        for chunk in model.chunks(len(batch), padded(len(model.members))):
+            labels[chunk] = weigh(model.cells(batch.take(chunk)), model.best).shares.argmax(axis=1)
+        model = replace(model, labels=labels)
+        members = model.members + np.bincount(labels, batch.weights, len(model.members))
+        if self.settings.n_clusters or members.all():
+            return replace(model, members=members)
+        return self._labelled(model.take(np.flatnonzero(members)), batch)
+
+
+def _finer_cuts(
+    model: CorrelatedMixture, cells: Cells, points: FloatArray, rng: np.random.Generator
+) -> list[Statistics]:
+    """A start for each chain. Sweeps empty needless clusters far sooner than they find new ones."""
+    n_clusters, work = len(model.members), len(cells.weights) * model.prior.work_a_row
+    n_pieces = FINER * n_clusters + 1
+    if model.coding.named:
+        n_pieces = max(FINER_WITH_NAMES * n_clusters, WIDTH - blocked_gibbs.N_STICKS)
+    n_pieces = min(n_pieces, MOST_PIECES, PIECES_WORK // work, np.sqrt(cells.weights.sum()))
+    drawn, seats, us = complete(cells, model.best, rng)
+    drawn, n_values = drawn._replace(values=cells.values), len(model.prior.discrete.shares)
+    cuts = (cut(points, cells.weights, seats, int(n_pieces), 1, rng) for _ in model.chains)
+    return [tally(drawn, pieces, us, int(pieces.max()) + 1, n_values) for pieces in cuts]
