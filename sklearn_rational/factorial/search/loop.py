@@ -13,7 +13,7 @@ import numpy as np
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.inference.decoding import QUICK, best_path
 from sklearn_rational.factorial.search import starts
-from sklearn_rational.factorial.search.proposals import Proposals, is_calm, is_plain
+from sklearn_rational.factorial.search.proposals import Proposals, is_calm, is_plain, is_still
 from sklearn_rational.factorial.search.refit import Refit, refit
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
@@ -82,8 +82,11 @@ class Search:
         readings, priors = self.readings, self.priors
         found = [self.evaluate(starts.from_levels(readings, priors, self.rng, self.tick), True)]
         self.log("levels", found[0])
-        if is_plain(found[0].fit) and len(readings.values) > 1:
-            return found[0]
+        if len(readings.values) > 1:
+            if is_still(found[0].fit) and not is_plain(found[0].fit):
+                found[0] = self.climb(found[0], self.proposals.exchanges)
+            if is_plain(found[0].fit):
+                return found[0]
         for other in (starts.from_even_levels, starts.from_pulses):
             if (model := other(readings, priors)) is not None:
                 found.append(self.evaluate(model, rethink=True))
@@ -117,7 +120,7 @@ class Search:
     def ascend(self, best: Scored) -> tuple[Scored, bool]:
         """Take each kind of proposal in turn, until none has had a new model to work on."""
         p = self.proposals
-        kinds = [p.rotations, p.ties, p.deaths, p.exchanges, p.separations, p.shifts, p.pulses]
+        kinds = [p.rotations, p.ties, p.deaths, p.exchanges, p.purges, p.separations, p.shifts, p.pulses]
         tried_at = [-np.inf] * len(kinds)
         for _ in range(MAX_ROUNDS):
             is_idle = True

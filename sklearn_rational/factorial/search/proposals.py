@@ -11,11 +11,12 @@ from sklearn_rational.factorial.emissions.model import Model, Rotation
 from sklearn_rational.factorial.inference.decoding import QUICK, Path, best_path
 from sklearn_rational.factorial.search import edges, spectra, starts
 from sklearn_rational.factorial.search.refit import Refit, new_groups, oriented, refit
-from sklearn_rational.factorial.search.separation import TWO_PEAKS, Separator, recurring_jumps, two_levels
+from sklearn_rational.factorial.search.separation import TWO_PEAKS, Separator, bursts, recurring_jumps, two_levels
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 SURPRISING = 4.0  # standard errors
 CONTEXT, MOST_SAMPLED = 8, 1000  # steps
+FAINT = 25  # the squared size of a switch, in units of the noise
 DEBUG = 0
 LAGS = (0.0, 0.8, 0.95)
 
@@ -52,23 +53,18 @@ def is_calm(fit: Refit) -> bool:
     return bool(np.mean(fit.path.regime > 0) < 0.01)
 
 
+def is_still(fit: Refit) -> bool:
+    """Whether the background and the wild regimes have next to nothing to do."""
+    return not fit.model.background.moves.any() and np.mean(fit.path.regime > 0) <= 0.002
+
+
 def is_plain(fit: Refit) -> bool:
     """Whether independent chains on a fixed baseline leave white noise, so no birth can help."""
-    if fit.model.background.moves.any() or np.mean(fit.path.regime > 0) > 0.002:
+    if not is_still(fit):
         return False
     if np.abs(coincidence(fit)).max(initial=0) > SURPRISING + 1:
         return False
-    errors = fit.errors
-    n_channels, n_steps = errors.shape
-    for window in (1, 8):
-        n = n_steps // window
-        means = errors[:, : n * window].reshape(n_channels, n, window).sum(axis=2)
-        gram = means @ means.T if n_channels < n else means.T @ means
-        edge = (1 + np.sqrt(n_channels / max(n, 1)) + 2.5 / np.sqrt(max(n, 1))) ** 2
-        if n and np.linalg.eigvalsh(gram)[-1] > edge * n * window:
-            return False
-    kurtosis = ((errors * errors) ** 2).mean(axis=1) / ((errors * errors).mean(axis=1) ** 2 + 1e-12)
-    return bool((kurtosis > 3 - SURPRISING * np.sqrt(24 / n_steps)).all())
+    return spectra.is_white(fit.errors)
 
 
 def without(model: Model, path: Path, gone: list[int]) -> tuple[Model, Path]:
@@ -109,7 +105,7 @@ class Proposals:
     def separations(self, fit: Refit) -> Iterator[Model]:
         """Births that bring their own path, from the residual."""
         model, residual, tried = fit.model, starts.tamed(fit.residual), []
-        for on in self._paths(model, residual):
+        for on in self._paths(fit, residual):
             is_repeat = any(np.mean(on != old) < 0.1 * on.mean() for old in tried)
             if on.all() or not on.any() or is_repeat:
                 continue
@@ -123,9 +119,12 @@ class Proposals:
             if trial.log_joint - 0.4 * trial.log_path[-1:].sum() > fit.log_joint:
                 yield trial.model
 
-    def _paths(self, model: Model, residual: FloatArray) -> Iterator[BoolArray]:
+    def _paths(self, fit: Refit, residual: FloatArray) -> Iterator[BoolArray]:
         """From the residual's broad outline if it has a background, and then from its detail."""
-        starts_ = self.readings.starts
+        model, starts_, n = fit.model, self.readings.starts, fit.model.n_gaussian
+        if n < len(residual):
+            counts = self.readings.values[n:]
+            yield from bursts(counts, counts - fit.residual[n:], starts_)
         if model.background.moves.any() and len(residual) > 1:
             signal = model.rotation.undo(residual) / starts.COARSE
             separator = Separator(signal, starts_, self.rng, np.ones(len(signal)))
@@ -197,7 +196,6 @@ class Proposals:
             return
         scaled = model.groups.weights * np.sqrt(precision_of(model))
         saving = 5 * len(model.baseline) + 20 - 2 * fit.log_path  # a generous bound
-        doubtful = []
         for m in np.argsort(fit.evidence / saving, kind="stable").tolist():
             others = np.delete(scaled, m, axis=0)
             stand_ins = np.vstack([others, -others, np.zeros_like(scaled[m])])
@@ -206,13 +204,24 @@ class Proposals:
             unique = (nearest + (stand_ins**2).sum(axis=1)).min() / (scaled[m] @ scaled[m] + 1e-12)
             if fit.evidence[m] * unique > saving[m]:
                 continue
-            doubtful += [m] * bool(fit.evidence[m] < saving[m])
             smaller, path = without(model, fit.path, [m])
             yield smaller
             yield self.refit(smaller, path).model  # the background may take its work over
-        if doubtful and not is_plain(fit):  # together they may have stood for a shared factor
-            bare = self.refit(*without(model, fit.path, doubtful))
-            yield next(self.rotations(bare), bare.model)
+
+    def purges(self, fit: Refit) -> Iterator[Model]:
+        """Remove several faint chains at once; together they may trace a background."""
+        scaled = fit.model.groups.weights * np.sqrt(precision_of(fit.model))
+        energy, sets = (scaled**2).sum(axis=1), []
+        if not (is_calm(fit) and len(energy) and fit.model.n_gaussian):
+            return
+        is_in_line = (scaled @ scaled[energy.argmin()]) ** 2 > 0.6 * energy * energy.min()
+        is_regular = fit.model.groups.duration[:, 1] > 0  # as the halves of an oscillation are
+        is_in_line &= energy < 3 * FAINT * (energy.min() < FAINT)
+        for is_gone in (is_in_line, energy < FAINT, energy < FAINT / 3, is_regular):
+            if is_gone.any() and (gone := np.flatnonzero(is_gone).tolist()) not in sets:
+                sets.append(gone)
+                bare = self.refit(*without(fit.model, fit.path, gone))
+                yield next(self.rotations(bare), bare.model)
 
     def _rough_deaths(self, fit: Refit) -> Iterator[Model]:
         """Where the wild regimes can stand in for any chain, each is tried on its own runs."""
@@ -257,7 +266,9 @@ class Proposals:
                         counts[b] = np.clip(turn * (left - shift), 0, 1)
                         wrong = np.count_nonzero(turn * counts[b] + shift != left)
                         trials.append((wrong, a, b, turn, shift, counts))
-            for _, a, b, turn, shift, counts in sorted(trials, key=lambda trial: trial[0])[:2]:
+            # Some trials differ only in which state is called on.
+            distinct = {trial[0]: trial for trial in trials}
+            for _, a, b, turn, shift, counts in map(distinct.get, sorted(distinct)[:2]):
                 weights = model.groups.weights.copy()
                 baseline = model.baseline + shift * weights[b]
                 weights[a], weights[b] = weights[a] + sign * weights[b], turn * weights[b]

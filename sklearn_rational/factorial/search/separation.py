@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.inference.recursions import chain_path, transition_matrices
 
 N_JUMPS = 100  # of the largest, and as many again at random
 TWO_PEAKS = 0.72  # a split explains 0.64 of the variance of Gaussian noise
+BURST_WINDOWS, N_BURSTS = (4, 16, 64), 10
 N_DIRECTIONS = 40
 N_LEVEL_TURNS = 2  # the first turns ignore the correlation in time, which widens the basin
 
@@ -101,10 +103,19 @@ class Separator:
     def splits(self) -> Iterator[BoolArray]:
         """For chains too fast for ``path``: the high values of a direction that has two peaks."""
         same, lagged = np.linalg.eigh(self.same)[1], np.linalg.eigh(self.lagged + self.lagged.T)[1]
-        for direction in (lagged[:, 0], same[:, -1]):
+        for direction in (self._flattest(same[:, -1]), lagged[:, 0], same[:, -1]):
             path, explained = two_levels(direction @ self.signal)
             if explained > TWO_PEAKS:
                 yield path
+
+    def _flattest(self, direction: FloatArray) -> FloatArray:
+        """The nearest direction of extreme kurtosis, by FastICA (Hyvärinen 1999)."""
+        inverse = np.linalg.inv(self.same)
+        for _ in range(12):
+            direction = direction / np.sqrt(direction @ self.same @ direction)
+            along = direction @ self.signal
+            direction = inverse @ (self.signal @ (along * along * along)) / len(along) - 3 * direction
+        return direction
 
     def path(self, jump: FloatArray) -> BoolArray:
         """Alternate between decoding a chain and fitting its weight, starting from ``jump``."""
@@ -179,3 +190,29 @@ def _autoregression(same: FloatArray, lagged: FloatArray) -> tuple[FloatArray, F
     """The matrix that predicts a step from the one before, and the precision of its errors."""
     carry = np.linalg.solve(same, lagged.T).T
     return carry, np.linalg.inv(same - carry @ lagged.T)
+
+
+def bursts(counts: FloatArray, expected: FloatArray, starts: BoolArray) -> Iterator[BoolArray]:
+    """Paths of chains that add events to ``expected``, each grown from a channel whose excess
+    of events lingers; the clearest first."""
+    is_seen = ~np.isnan(counts + expected)
+    counts, expected = np.where(is_seen, counts, 0), np.where(is_seen, expected, 0) + 1e-4
+    errors = np.clip((counts - expected) / np.sqrt(expected + 0.1), -3, 3)
+    seeds = []
+    for window in BURST_WINDOWS:
+        means = uniform_filter1d(errors - errors.mean(axis=1, keepdims=True), window)
+        excess = window * means.var(axis=1) / (errors.var(axis=1) + 1e-12) - 1
+        seeds += [(z, mean) for z, mean in zip(excess * np.sqrt(len(starts) / window), means, strict=True)]
+    for z, mean in sorted(seeds, key=lambda seed: -seed[0])[:N_BURSTS]:
+        path = mean > mean.std()
+        for _ in range(4 if z > 3 else 0):
+            if path.all() or not path.any():
+                break
+            base = expected * ((counts @ ~path + 1) / (expected @ ~path + 1)).clip(max=1)[:, None]
+            weight = np.maximum((counts - base) @ path / path.sum(), 0)
+            log_odds = (counts * np.log1p(weight[:, None] / base)).sum(axis=0) - weight @ is_seen
+            n_runs = np.count_nonzero(path[1:] > path[:-1]) + 0.5
+            on_rate, end_rate = (np.array([min(n_runs / p.sum(), 0.5)]) for p in (~path, path))
+            path = chain_path(log_odds, transition_matrices(on_rate, 1 - end_rate), starts)
+        if z > 3:
+            yield path

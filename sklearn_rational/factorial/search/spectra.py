@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial.emissions.model import Rotation
 
+MOST_FACTOR_TURNS = 80
 MOST_GAPS = 0.15  # the share of its steps that a channel may miss, and still be mixed with others
 MOST_FACTORS, FEW_CHANNELS = 6, 40
 _EDGES = np.concatenate([[0], np.geomspace(1e-4, 0.1, 30), np.linspace(0.12, np.pi + 1e-9, 130)])
@@ -106,18 +107,19 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
     errors /= np.sqrt(n_steps)
     if n_channels <= FEW_CHANNELS:  # a square root of the covariance is then quicker to work with
         errors = np.linalg.qr(errors.T, mode="r").T
-    for _ in range(200):  # maximum likelihood factor analysis, by subspace iteration
+    shared = np.zeros(n_channels)
+    for turn in range(MOST_FACTOR_TURNS):  # maximum likelihood factor analysis
+        if turn:
+            own = np.maximum(own * np.clip((1 - shared) / own, 0.3, 3) ** 1.5, 1e-6).clip(max=1)
         scaled = errors / np.sqrt(own)[:, None]
-        directions = np.linalg.qr(scaled @ (scaled.T @ directions))[0]
+        for _ in range(2):  # subspace iteration
+            directions = np.linalg.qr(scaled @ (scaled.T @ directions))[0]
         projected = directions.T @ scaled
-        sizes, turn = np.linalg.eigh(projected @ projected.T)
-        directions = directions @ turn[:, ::-1]
+        sizes, axes = np.linalg.eigh(projected @ projected.T)
+        directions = directions @ axes[:, ::-1]
         shared = directions**2 @ np.maximum(sizes[::-1] - 1, 0) * own
-        if n_channels == 2 or np.abs(own + shared - 1).max() < 1e-4 * (1 + n_channels // 8):
+        if n_channels == 2 or np.abs((1 - shared) / own - 1).max() < 1e-3:
             break
-        # The misfit of the diagonal, over the part of it that each channel's own noise governs.
-        leverage = np.maximum((1 - (directions**2).sum(axis=1)) ** 2, 0.05)
-        own = np.clip(own + (1 - own - shared) / leverage / 2, np.maximum(own / 2, 1e-6), 1)
     is_loaded = shared > 4 / n_steps
     if np.count_nonzero(is_loaded) <= n_factors:
         return None
@@ -133,3 +135,17 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
         directions -= 2 * np.outer(mirror, mirror @ directions)
         rotation.mirrors[j, mixed] = mirror
     return rotation
+
+
+def is_white(errors: FloatArray) -> bool:
+    """Whether standardised errors show no shared or lingering direction, and no second peak."""
+    n_channels, n_steps = errors.shape
+    for window in (1, 8):
+        n = n_steps // window
+        means = errors[:, : n * window].reshape(n_channels, n, window).sum(axis=2)
+        gram = means @ means.T if n_channels < n else means.T @ means
+        edge = (1 + np.sqrt(n_channels / max(n, 1)) + 1.3 / np.sqrt(max(n, 1))) ** 2
+        if n and np.linalg.eigvalsh(gram)[-1] > edge * n * window:
+            return False
+    kurtosis = ((errors * errors) ** 2).mean(axis=1) / ((errors * errors).mean(axis=1) ** 2 + 1e-12)
+    return bool((kurtosis > 3 - 4 * np.sqrt(24 / n_steps)).all())

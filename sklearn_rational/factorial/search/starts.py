@@ -1,7 +1,7 @@
 """Models from which the search sets out, each suited to one kind of series."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -126,11 +126,12 @@ def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, ti
     for is_last in (False, True):
         while len(states) < min(MOST_CHAINS, 2 * len(signal) + 2):
             tick()
+            if spectra.is_white(residual / (residual.std(axis=1, keepdims=True) + 1e-12)):
+                break
             spread = np.sqrt(residual.var(axis=1, keepdims=True) + COARSE**2)
             separator = Separator(residual / spread, starts, rng, (COARSE / spread[:, 0]) ** 2)
-            jumps = (next(recurring_jumps(residual / spread, n, rng), None) for n in (3, 1, 6))
-            jumps = (jump for jump in jumps if jump is not None)
-            for path in map(separator.path, jumps):
+            jumps = islice(recurring_jumps(residual / spread, 3, rng), 2)
+            for path in chain(map(separator.path, jumps), separator.splits()):
                 if is_persistent(path):
                     cost = -_log_prior(path[None], starts, len(signal), priors)
                     if separator.gain(path) > GROW * cost and not is_resizing(
