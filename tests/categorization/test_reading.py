@@ -216,6 +216,8 @@ def test_prices_are_no_classes(frame, rng):
     for y in (rng.integers(10**5, 10**6, 3000), rng.lognormal(12, 0.5, 3000).round(-2)):
         with pytest.raises(ValueError, match="regression target"):
             auto().fit(X, y)
+    with pytest.raises(ValueError, match="looks like an identifier"):
+        auto().fit(X, [f"row {i}" for i in range(3000)])
 
 
 @pytest.mark.parametrize("drop", [None, "first"])

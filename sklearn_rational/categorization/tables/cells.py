@@ -14,6 +14,7 @@ from narwhals.dependencies import get_pandas
 
 NUMBER_KINDS = "biuf"
 INEXACT = 2**53  # from here on, neighbouring integers share a float
+LONGEST_QUOTE = 50
 NUMERAL = re.compile(r" *[+-]?(\d{1,30}|(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?) *")
 PADDED_CODE = re.compile(r"0\d{3,}")  # such as a postal code; "07" is a number
 TRUTHS = {
@@ -136,6 +137,12 @@ def as_days(cells: np.ndarray) -> np.ndarray:
     if any(instant.time() != dt.time() for instant in instants):
         return cells
     return np.fromiter((c.date() if isinstance(c, dt.datetime) else c for c in cells), object)
+
+
+def quoted(value: Any) -> str:
+    """A cell for a message."""
+    long = isinstance(value, str) and len(value) > LONGEST_QUOTE
+    return repr(f"{value[:LONGEST_QUOTE]}..." if long else value)
 
 
 def in_order(values: Iterable[Any]) -> list[Any]:

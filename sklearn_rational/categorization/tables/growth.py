@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_rational.categorization.tables.cells import as_number, is_number
+from sklearn_rational.categorization.tables.cells import as_number, is_number, quoted
 from sklearn_rational.categorization.tables.features import (
     DISCRETE,
     EMPTY,
@@ -78,12 +78,14 @@ def grow_published(feature: Feature, values: list[Any], text: Text | None, n_row
 
 def _doubt(feature: Feature) -> str:
     """Why a column's numbers may be read as names, if they may."""
-    for value in feature.codes:
-        if isinstance(value, str) and FORMATTED.fullmatch(value.strip()):
-            return f"text such as {value!r}, which is no number to Python"
     words = [value for value in feature.codes if not is_number(value)]
+    formatted = [
+        word for word in words if isinstance(word, str) and FORMATTED.fullmatch(word.strip())
+    ]
+    if len(formatted) > (len(words) // 2 if feature.kind == DISCRETE else 0):
+        return f"text such as {formatted[0]!r}, which is no number to Python"
     if feature.kind == DISCRETE and words and feature.n_values > 2 * len(words) > 2 * MOST_MARKS:
-        return f"numbers and also {len(words):,} different words, such as {words[0]!r:.60}"
+        return f"numbers and also {len(words):,} different words, such as {quoted(words[0])}"
     return ""
 
 
@@ -103,13 +105,13 @@ def _with_marks(feature: Feature, values: list[Any], any_number: bool) -> Featur
     if len(new) > (MOST_MARKS if any_number or len(new) < len(values) else 1):
         raise ValueError(
             f"Column {feature.name!r} is numeric, but holds {len(new):,} different words, such as "
-            f"{new[0]!r:.60}. Convert them to numbers, or list gaps in missing_values."
+            f"{quoted(new[0])}. Convert them to numbers, or list gaps in missing_values."
         )
     if len(feature.codes) + len(new) <= MOST_MARKS:
         return feature.with_values(new)
     warnings.warn(
         f"Column {feature.name!r} is numeric, but holds more than {MOST_MARKS} different words. "
-        f"Further ones, such as {new[0]!r:.60}, count as missing.",
+        f"Further ones, such as {quoted(new[0])}, count as missing.",
         stacklevel=2,
     )
     return feature

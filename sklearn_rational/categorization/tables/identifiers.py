@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_rational._typing import IntArray
-from sklearn_rational.categorization.tables.cells import is_number
+from sklearn_rational.categorization.tables.cells import is_number, quoted
 from sklearn_rational.categorization.tables.features import DISCRETE, IDENTIFIER, Feature
 
 MOST_LEVELS, ROWS_A_LEVEL = 10_000, 10  # beyond both, values cost more than they tell
@@ -49,7 +49,7 @@ def left_out(feature: Feature, values: list[Any], n_values: int, n_cells: int) -
     example = next((value for value in values if not is_number(value)), values[0])
     warnings.warn(
         f"Column {feature.name!r} has {n_values:,} distinct values in {n_cells:,} rows, such as "
-        f"{example!r:.60}, like an identifier, so it is left out. If they are numbers or dates, "
+        f"{quoted(example)}, like an identifier, so it is left out. If they are numbers or dates, "
         "convert them; to keep them as names, list them in `categories`.",
         stacklevel=2,
     )

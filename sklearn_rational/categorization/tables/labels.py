@@ -17,6 +17,7 @@ from sklearn_rational.categorization.tables.table import Text, factorize
 
 LEAST_TARGET_VALUES = 50  # fewer distinct numbers may well be classes
 NEARLY_ALL, MANY = 0.8, 0.25  # distinct values for each row
+MOST_LONE_CLASSES = 1000  # words; a few examples of many kinds are a real task
 SCATTERED = 10  # the range of the values for each of them; codes of classes are close together
 
 
@@ -40,14 +41,22 @@ def present_labels(y: Any, n_rows: int) -> tuple[BoolArray, np.ndarray]:
 
 
 def refuse_regression_target(text: Text) -> None:
+    """Refuse labels that hardly repeat: each would be a class with nothing to learn from."""
     n_values, n_rows = len(text.values), text.n_present
-    if n_values >= LEAST_TARGET_VALUES and all(map(is_number, text.values)):
-        scattered = max(text.values) - min(text.values) > SCATTERED * n_values
+    if n_values < LEAST_TARGET_VALUES:
+        return
+    if all(map(is_number, text.values)):
+        scattered = float(max(text.values)) - float(min(text.values)) > SCATTERED * n_values
         if n_values > (MANY if scattered else NEARLY_ALL) * n_rows:
             raise ValueError(
                 f"Unknown label type: y has {n_values:,} different numbers in {n_rows:,} rows, so "
                 "it looks like a regression target. If they are classes, pass them as strings."
             )
+    elif n_values > max(MOST_LONE_CLASSES, NEARLY_ALL * n_rows):
+        raise ValueError(
+            f"y has {n_values:,} different labels in {n_rows:,} rows, so it looks like an "
+            "identifier. If they are classes, list them in the `classes` of partial_fit."
+        )
 
 
 def with_classes(label: Feature, values: list[Any]) -> Feature:
