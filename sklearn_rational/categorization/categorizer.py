@@ -1,5 +1,6 @@
 """The classifier."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_rational._progress import Progress
 from sklearn_rational._report import Report
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray, Seed
@@ -20,10 +20,11 @@ from sklearn_rational.categorization.learning.refinement.attribution import (
     cell_contributions,
     mean_sizes,
 )
-from sklearn_rational.categorization.learning.refinement.fitting import refine, refitted
+from sklearn_rational.categorization.learning.refinement.fitting import Context, refine
 from sklearn_rational.categorization.learning.refinement.migration import refined_from_format_1
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
-from sklearn_rational.categorization.learning.refinement.updating import has_shifted, updated
+from sklearn_rational.categorization.learning.refinement.retuning import has_shifted, retuned
+from sklearn_rational.categorization.learning.refinement.updating import updated
 from sklearn_rational.categorization.readout import attention, contributions
 from sklearn_rational.categorization.readout.account import Overview
 from sklearn_rational.categorization.rows import MISSING
@@ -248,6 +249,12 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     def _weighted(self, batch: Batch, *, first: bool, streaming: bool) -> Batch:
         if first:
             self._refined, self._class_totals = None, np.zeros(0)
+            if self._settings.numeric_prior and not self._is_published:
+                warnings.warn(
+                    "numeric_prior is a prior of the published model, and has no effect while "
+                    "coupling, beta or beta_label is 'auto'.",
+                    stacklevel=4,
+                )
         if self.class_weight is None:
             return batch
         weights, self._class_totals = class_weights(
@@ -265,9 +272,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         if not batch.weights[batch.rows.codes[:, LABEL] != MISSING].any():
             self._seats = np.zeros(self._n_latest, np.uint8)
             return
-        with Progress(self.verbose, "Refining") as progress:
-            arguments = self._encoder, self._settings, self._seed, self.n_jobs, progress
-            self._keep(*refine(batch, *arguments))
+        self._keep(*refine(batch, self._context))
         self._tuned_weights = self._model.class_weights
 
     def _update(self, batch: Batch, decay: float) -> None:
@@ -279,10 +284,12 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
 
     def _retune(self, sample: Batch) -> None:
         if self._refined is not None:
-            with Progress(self.verbose, "Refining") as progress:
-                arguments = self._encoder, self._settings, self._seed, self.n_jobs, progress
-                self._keep(*refitted(self._refined, self._seats, sample, *arguments))
+            self._keep(*retuned(self._refined, self._seats, sample, self._context))
             self._tuned_weights = self._model.class_weights
+
+    @property
+    def _context(self) -> Context:
+        return Context(self._encoder, self._settings, self._seed, self.n_jobs, self.verbose)
 
     def _keep(self, refined: RefinedClusters, seats: IntArray) -> None:
         self._refined = refined

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_rational._typing import FloatArray
+from sklearn_rational.categorization.learning.refinement.folds import weigh_classes
 from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.cells import is_number
@@ -38,7 +39,7 @@ def class_weights(
 ) -> tuple[FloatArray, FloatArray]:
     """The rows' weights, and each class's total before weighting, which was ``before``."""
     labels = batch.rows.codes[:, LABEL]
-    totals = np.bincount(labels + 1, batch.weights, label.n_values + 1)[1:]
+    totals = weigh_classes(batch, label.n_values)
     totals[: len(before)] += before
     if isinstance(class_weight, str) and class_weight == "balanced":
         each = totals.sum() / max(np.count_nonzero(totals), 1)

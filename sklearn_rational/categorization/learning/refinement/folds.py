@@ -50,6 +50,11 @@ def rank_in_class(labels: IntArray) -> IntArray:
     return ranks
 
 
+def weigh_classes(batch: Batch, n_classes: int) -> FloatArray:
+    """The total weight of each class."""
+    return np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, n_classes + 1)[1:]
+
+
 def training_rows(batch: Batch, seed: int) -> Batch:
     """The distinct labelled rows in random order, or as many as are worth the time and memory."""
     labels = batch.rows.codes[:, LABEL] + 1

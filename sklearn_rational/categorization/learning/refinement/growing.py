@@ -42,7 +42,10 @@ def _new_codes(basis: Basis, n_values: IntArray) -> tuple[Basis, list[Addition]]
     known, coded = np.diff(basis.lookup_starts) - 1, np.flatnonzero(basis.kinds == CODE)
     additions = []
     for g in coded[n_values[basis.slots[coded]] > known[coded]]:
-        codes, (first, stop) = np.arange(known[g], n_values[basis.slots[g]]), basis.starts[g : g + 2]
+        codes, (first, stop) = (
+            np.arange(known[g], n_values[basis.slots[g]]),
+            basis.starts[g : g + 2],
+        )
         places = stop - first + np.arange(len(codes))
         places[places > MOST_VALUES] = 0
         additions.append(Addition(g, stop, codes[places > 0], first))
@@ -59,7 +62,9 @@ def _new_knots(basis: Basis, numbers: FloatArray) -> list[Addition]:
     lows, highs = basis.starts[groups] + 1, basis.starts[groups + 1] - 1
     steps = STRETCH * basis.values[highs] - STRETCH * basis.values[lows]
     for ends, sign, extreme in ((lows, -1, np.fmin), (highs, 1, np.fmax)):
-        beyond = sign * (extreme.reduce(numbers, initial=np.nan)[basis.slots[groups]] - basis.values[ends])
+        beyond = sign * (
+            extreme.reduce(numbers, initial=np.nan)[basis.slots[groups]] - basis.values[ends]
+        )
         for j in np.flatnonzero((beyond > steps) & (highs - lows < 2 * MOST_KNOTS)):
             distances = steps[j] * GROWING[steps[j] * GROWING < 2 * beyond[j]]
             values = np.sort(basis.values[ends[j]] + sign * distances)

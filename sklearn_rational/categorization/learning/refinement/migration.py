@@ -17,12 +17,10 @@ from sklearn_rational.categorization.families.layout import SIZE, Prior, make_pr
 from sklearn_rational.categorization.families.numeric import numeric_predictive
 from sklearn_rational.categorization.inference.simd import padded
 from sklearn_rational.categorization.learning.knots import Knots
-from sklearn_rational.categorization.learning.refinement.fitting import (
-    populated,
-    translated,
-    unassigned,
-)
+from sklearn_rational.categorization.learning.refinement.fitting import Tables, populate
+from sklearn_rational.categorization.learning.refinement.matching import match_columns
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
+from sklearn_rational.categorization.learning.refinement.retuning import translated
 from sklearn_rational.categorization.learning.refinement.scoring import (
     NEVER,
     NOBODYS,
@@ -47,6 +45,7 @@ from sklearn_rational.categorization.tables.features import IDENTIFIER
 # What the stored numbers mean in format 1.
 N_KNOTS, LINE, KNOT, LONGEST_LINE, FAR, LAPSE = 6, 0.7, 0.5, 4, 9.0, 0.02
 
+GATE = 0.5  # how freely a stream moves the stored tables
 NO_SMOOTHING = 1e-6  # the label's beta, as the stored prior is in the tables
 
 Stored = dict[str, Any]
@@ -214,13 +213,11 @@ def refined_from_format_1(
 
     terms, beta = terms_of(basis, sample), state["_settings"]["beta"]
     given = priors["coupling"], feature_betas(beta or BETAS[0], encoder), NO_SMOOTHING
-    model = unassigned(basis, replicas, np.ones(len(basis.kinds)), terms, sample, given)
-    model, new_seats = populated(model, sample, sample)
+    tables = Tables(basis, replicas, np.full(len(basis.kinds), GATE), *given)
+    model, new_seats = populate(tables, match_columns(replicas, terms, labels), sample, sample)
     first = Member(1, _counted(basis, scales, chains[0], prior), np.zeros(chains[0].shape[1], int))
     table = _side_by_side([first], 1, 1).table
     score(
         table, terms, np.arange(len(codes)), scores := np.empty((len(codes), table.shape[1]), "f4")
     )
-    likelihoods = model.predict(sample)[np.arange(len(codes)), labels]
-    model = replace(model, row_weight=1.0, log_likelihood=sample.weights @ np.log(likelihoods))
-    return model, translated(seats, scores.argmax(axis=1), new_seats)
+    return replace(model, row_weight=1.0), translated(seats, scores.argmax(axis=1), new_seats)

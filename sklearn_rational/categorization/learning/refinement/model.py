@@ -26,6 +26,7 @@ from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL
 
 DAMPING = 40.0  # the least sum of squared gradients, which makes a stream's first steps plain ones
+UNSEEN_RATE = 0.01  # the base rate of a class without rows, over the mean
 LABEL_STRENGTH = 0.02  # the sum of the label's betas under "auto"
 
 
@@ -85,8 +86,9 @@ class RefinedClusters:
     @cached_property
     def base_rates(self) -> FloatArray:
         """The mean of the label's prior: uniform if its beta is given, as in the papers."""
-        rates = np.full(self.n_classes, self.row_weight)
-        rates += self.class_weights if self.beta_label is None else 0
+        rates = np.ones(self.n_classes)
+        if self.beta_label is None and self.class_weights.any():
+            rates = self.class_weights + UNSEEN_RATE * self.class_weights.mean()
         return rates / rates.sum()
 
     @cached_property

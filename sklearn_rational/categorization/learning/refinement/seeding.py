@@ -25,6 +25,7 @@ N_BINS = 3  # for a number
 PURE = 1e-30  # the label's beta, so that classes do not share a cluster
 STRENGTH = 24.0  # the sum of a feature's betas; enough that the coupling decides the count
 MOST_CLUSTERS = 128
+SEATING_COPIES = 4
 
 
 def seated_rows(labels: IntArray) -> IntArray:
@@ -40,6 +41,12 @@ def expected_clusters(coupling: float, counts: IntArray) -> float:
     if alpha > counts.sum() ** 2:  # the difference below would be all rounding
         return float(counts.sum())
     return float(alpha * (digamma(alpha + counts) - digamma(alpha)).sum())
+
+
+def n_kept(coupling: float, counts: IntArray) -> int:
+    """How many of the largest clusters are kept: no more than the coupling leads one to expect."""
+    most = max(MOST_CLUSTERS, 2 * len(counts))
+    return int(np.clip(expected_clusters(coupling, counts), len(counts), most))
 
 
 def coupling_for(n_clusters: int, counts: IntArray) -> float:
@@ -91,8 +98,7 @@ def seat(
 
     by_size = np.argsort(-sizes, kind="stable")
     in_turn = by_size[np.argsort(rank_in_class(classes[by_size]), kind="stable")]
-    n_kept = min(expected_clusters(coupling, counts), max(MOST_CLUSTERS, 2 * len(counts)))
-    kept = in_turn[: max(int(n_kept), len(counts))]
+    kept = in_turn[: n_kept(coupling, counts)]
     places = np.full(len(clusters), -1)
     places[kept] = np.arange(len(kept))
     return places[seats], classes[kept]

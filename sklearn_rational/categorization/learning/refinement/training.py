@@ -7,6 +7,7 @@ those folds chooses beta, the number of steps and the power. They then predict t
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ POWERS, POWER_PRECISION = 2 ** np.linspace(-0.25, 1, 6), 8.0
 SCORES_A_CHUNK = 2**17
 SHORTEST_ORDER = 4096
 WORK_A_CALL = 2**28  # between two returns to Python
-REPLICA_TABLES = 8  # the memory of a replica in training
+REPLICA_TABLES = 14  # the memory of a replica in training, with its copies
 
 
 class Replica(NamedTuple):
@@ -82,6 +83,15 @@ class Trial(NamedTuple):
     loss: float
     n_stages: int
     replicas: list[Replica]
+
+
+class Outcome(NamedTuple):
+    """All the replicas under the best beta."""
+
+    chosen: int  # its place among the candidates
+    replicas: list[Replica]
+    power: float
+    loss: float | None  # on held-out rows, if there were any
 
 
 def make_geometry(basis: Basis, totals: FloatArray) -> Geometry:
@@ -124,7 +134,7 @@ class Training:
     cluster_classes: IntArray
     seed: int
 
-    @property
+    @cached_property
     def classes(self) -> FloatArray:
         """The class of each column of a table."""
         classes = np.full(padded(len(self.cluster_classes)), NOBODYS, np.float32)
@@ -200,7 +210,7 @@ class Training:
             for first in range(start, stop, stride):
                 last = min(first + stride, stop)
                 descend(*fixed, self.labels, order, first, last, scores)
-                progress.advance((last - first) * batch_size)
+                progress.advance(last == stop)
             attention = parameters.attention[VALUE, :, : len(self.cluster_classes)]
             gates = np.sqrt((attention**2).mean(axis=1)) * parameters.relevance[VALUE]
             start = stop
@@ -237,23 +247,31 @@ class Training:
             table[terms], gates[kept] = replica
             yield Replica(table, gates)
 
-    def held_out_loss(self, replicas: list[Replica], power: float = 1.0) -> float:
-        """The summed loss of the first replicas, each on its own fold."""
-        loss, classes, n_classes = 0.0, self.classes, self.cluster_classes.max() + 1
-        pure = np.zeros_like(classes), np.zeros(n_classes), np.empty(n_classes)
+    def held_out_losses(self, replicas: list[Replica], powers: FloatArray) -> FloatArray:
+        """The summed loss of the first replicas, each on its own fold, under each power."""
+        losses, classes, n = np.zeros(len(powers)), self.classes, self.cluster_classes.max() + 1
+        pure = np.zeros_like(classes), np.zeros(n), np.empty(n)
         step = 1 + SCORES_A_CHUNK // len(classes)
         for (table, _), (rows, weights) in zip(replicas, self.folds.held_out, strict=False):
             alone = Replicas(
-                table, np.array([0, len(classes)]), np.ones(1), classes, power, np.ones(n_classes)
+                table, np.array([0, len(classes)]), np.ones(1), classes, 1.0, np.ones(n)
             )
             for start in range(0, len(rows), step):
                 chunk = rows[start : start + step]
                 scores = np.empty((len(chunk), len(classes)), np.float32)
                 score(table, self.terms, chunk, scores)
-                normalise(scores, alone, *pure, out := np.empty((len(chunk), n_classes)))
-                right = out[np.arange(len(chunk)), self.labels[chunk]]
-                loss -= weights[start : start + step] @ np.log(right + FLOOR)
-        return loss
+                normalise(scores, alone, *pure, probabilities := np.empty((len(chunk), n)))
+                for i, power in enumerate(powers):
+                    raised = (
+                        probabilities
+                        if power == 1
+                        else probabilities.astype(np.float32) ** np.float32(power)
+                    )
+                    right = raised[np.arange(len(chunk)), self.labels[chunk]] / (
+                        raised @ alone.tilts
+                    )
+                    losses[i] -= weights[start : start + step] @ np.log(right + FLOOR)
+        return losses
 
 
 def _trial(training: Training, n_replicas: int, betas: FloatArray, progress: Progress) -> Trial:
@@ -265,7 +283,7 @@ def _trial(training: Training, n_replicas: int, betas: FloatArray, progress: Pro
             if n_stages == BLIND_STAGES:
                 return Trial(0.0, n_stages, replicas)
             continue
-        loss = training.held_out_loss(replicas) / held_out
+        loss = training.held_out_losses(replicas, np.ones(1))[0] / held_out
         n_stale = 0 if loss < best.loss - LEAST_GAIN else n_stale + 1
         if loss < best.loss:
             best = Trial(loss, n_stages, replicas)
@@ -284,19 +302,21 @@ def _replica(
 
 
 def train(
-    training: Training, candidates: list[FloatArray], n_jobs: int | None, progress: Progress
-) -> tuple[int, list[Replica], float, float]:
-    """The place of the best candidate betas, and under them the replicas, power and held-out loss."""
+    training: Training, candidates: list[FloatArray], n_jobs: int | None, verbose: int
+) -> Outcome:
+    """Try each candidate's betas on the first replicas, and train the rest under the best."""
     sizes = [len(rows) for rows, _ in training.folds.held_out]
     n_first = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), ENOUGH_HELD_OUT)))
-    trials = run_tasks(_trial, [(training, n_first, c, progress) for c in candidates], n_jobs)
-    chosen = int(np.argmin([trial.loss for trial in trials]))
-    _, n_stages, replicas = trials[chosen]
-    tasks = [(training, f, candidates[chosen], n_stages, progress) for f in range(len(sizes))]
-    if n_first < len(sizes):
-        replicas = replicas + run_tasks(_replica, tasks[n_first:], n_jobs)
-
-    losses = np.array([training.held_out_loss(replicas, power) for power in POWERS])
+    n_runs = len(sizes) + n_first * (len(candidates) - 1)
+    with Progress(verbose, "Refining", N_STAGES * n_runs) as progress:
+        trials = run_tasks(_trial, [(training, n_first, c, progress) for c in candidates], n_jobs)
+        chosen = int(np.argmin([trial.loss for trial in trials]))
+        _, n_stages, replicas = trials[chosen]
+        rest = range(n_first, len(sizes))
+        if tasks := [(training, fold, candidates[chosen], n_stages, progress) for fold in rest]:
+            replicas = replicas + run_tasks(_replica, tasks, n_jobs)
+    if not (held_out := sum(weights.sum() for _, weights in training.folds.held_out)):
+        return Outcome(chosen, replicas, 1.0, None)
+    losses = training.held_out_losses(replicas, POWERS)
     best = np.argmin(losses + POWER_PRECISION / 2 * np.log(POWERS) ** 2)
-    held_out = sum(weights.sum() for _, weights in training.folds.held_out)
-    return chosen, replicas, float(POWERS[best]), losses[best] / held_out if held_out else math.nan
+    return Outcome(chosen, replicas, float(POWERS[best]), float(losses[best] / held_out))

@@ -34,10 +34,10 @@ from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 
-RATE = 0.5
+RATE = 0.7
 HEAVIEST_STEP = 4.0  # in typical rows
 RECENT_ROWS = 100  # that say what a typical row weighs
-NOTABLE_SHARE, NOTABLE_ROWS = 0.02, 10  # the growth of one class that calls for tuning
+
 YOUNG_ROWS = 500  # until a new class has this many, it is set apart from the others
 IMAGINED, YOUNG_PASSES, YOUNG_DAMPING = 8, 3, 1.0  # imagined rows for each of its own
 
@@ -46,7 +46,7 @@ IMAGINED, YOUNG_PASSES, YOUNG_DAMPING = 8, 3, 1.0  # imagined rows for each of i
 def _take_steps(
     replicas: Replicas,
     free: FloatArray,
-    gates: FloatArray,
+    rates: FloatArray,
     squares: FloatArray,
     terms: Terms,
     labels: IntArray,
@@ -71,12 +71,14 @@ def _take_steps(
             for p in range(starts[i] - 1, starts[i + 1]):
                 t, size = (np.int64(ids[p]), sizes[p]) if p >= starts[i] else (0, np.float32(1))
                 squares[t] += square * size * size
-                length = RATE * gates[t] * size / math.sqrt(squares[t])
+                length = rates[t] * size / math.sqrt(squares[t])
                 for k in range(0, len(classes), WIDTH):
                     store(table, (t, k), load(table, (t, k)) - load(scores, (0, k)) * length)
 
 
-def _set_apart(model: RefinedClusters, young: IntArray, batch: Batch, rng: np.random.Generator) -> None:
+def _set_apart(
+    model: RefinedClusters, young: IntArray, batch: Batch, rng: np.random.Generator
+) -> None:
     """Train, in place, the clusters that new classes have founded, and no others.
 
     There may be no rows of the old classes at hand, so rows are imagined from their clusters.
@@ -91,9 +93,9 @@ def _set_apart(model: RefinedClusters, young: IntArray, batch: Batch, rng: np.ra
     labels = np.append(batch.rows.codes[rows, LABEL], classes[sources]).astype(np.int32)
     order = np.concatenate([rng.permutation(len(labels)) for _ in range(YOUNG_PASSES)])
     free = (model.clusters >= model.n_tuned).astype(np.float32)
-    gates, squares = np.ones(n_terms, np.float32), np.full(n_terms, YOUNG_DAMPING, np.float32)
+    rates, squares = np.full(n_terms, RATE, np.float32), np.full(n_terms, YOUNG_DAMPING, np.float32)
     steps = Terms.of(vstack(both, "csr")), labels, np.ones(len(labels)), order
-    _take_steps(model.replicas, free, gates, squares, *steps)
+    _take_steps(model.replicas, free, rates, squares, *steps)
 
 
 def _lesson(model: RefinedClusters, batch: Batch, replayed: Batch | None) -> Batch:
@@ -126,7 +128,9 @@ def updated(
     model = with_new_values(model, batch, encoder.n_values)
     model = with_new_classes(model, batch, encoder.label.n_values)
     founded = slice(model.n_tuned, None)
-    young = model.cluster_classes[founded][model.tallies[0, founded] < YOUNG_ROWS * model.row_weight]
+    young = model.cluster_classes[founded][
+        model.tallies[0, founded] < YOUNG_ROWS * model.row_weight
+    ]
     tallies = model.tallies * decay
     seats, likelihoods = model.assign(batch, tallies)
     model = replace(
@@ -148,13 +152,5 @@ def updated(
     for chunk, terms in model.chunks(lesson):
         labels, weights = lesson.rows.codes[chunk, LABEL].copy(), lesson.weights[chunk]
         steps = terms, labels, weights, np.flatnonzero(weights)
-        _take_steps(model.replicas, free, model.gates, model.squares, *steps)
+        _take_steps(model.replicas, free, RATE * model.gates, model.squares, *steps)
     return model, seats
-
-
-def has_shifted(model: RefinedClusters, batch: Batch, then: FloatArray, growth: float) -> bool:
-    """Whether, with ``batch``, a class has outgrown its weight ``then`` by more than chance."""
-    now = np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, model.n_classes + 1)[1:]
-    now[: model.n_classes] += model.class_weights
-    now[: len(then)] -= growth * then
-    return bool(now.max() > NOTABLE_SHARE * then.sum() + NOTABLE_ROWS * model.row_weight)
