@@ -46,8 +46,6 @@ from sklearn_rational.categorization.tables.updating import (
     with_sentinels,
 )
 
-WORKING_COPIES = 2  # of the encoded rows, that a fit makes at most
-
 
 class RationalModel(StorableEstimator):
     """A Dirichlet process mixture over a table.
@@ -64,6 +62,7 @@ class RationalModel(StorableEstimator):
     verbose: int
     missing_values: Any = None
     _reads_sparse = False  # whether very many columns of mostly zeros stay sparse
+    _working_copies = 2  # of the encoded rows, that a fit makes at most
     _growth = 1.5  # of a stream between two tunings
     _sample_rows = 4096  # that a stream keeps for tuning
 
@@ -199,7 +198,7 @@ class RationalModel(StorableEstimator):
         if half_life is not None:
             batch = replace(batch, weights=faded(batch.weights, retention))
         if before is None:
-            n_bytes = WORKING_COPIES * (batch.rows.codes.nbytes + batch.rows.numbers.nbytes)
+            n_bytes = self._working_copies * (batch.rows.codes.nbytes + batch.rows.numbers.nbytes)
             require_memory(n_bytes, f"Fitting {len(batch):,} rows at once (see partial_fit)")
             stream = Stream(len(batch), batch.weights.sum(), len(batch))
             if streaming:

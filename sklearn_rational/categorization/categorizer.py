@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rational._report import Report
@@ -33,6 +34,7 @@ from sklearn_rational.categorization.tables.cells import as_array, in_order
 from sklearn_rational.categorization.tables.encoder import LABEL
 from sklearn_rational.categorization.tables.labels import present_labels
 
+NUMBERS_A_CHUNK = 2**21
 NO_LABEL = "The model has seen no label yet: pass y to partial_fit."
 
 
@@ -151,6 +153,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     """
 
     _reads_sparse = True
+    _working_copies = 0  # it trains on a bounded part of the rows, and checks that itself
     _sample_rows = 2**14
     _refined: RefinedClusters | None  # under "auto", from the first label on
     _seats: IntArray  # the cluster of each row of the latest call
@@ -326,10 +329,13 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         return self._refined.predict(batch)
 
     def _by_class(self, values: FloatArray) -> FloatArray:
-        """Put the last axis, which goes by the label's codes, in the order of ``classes_``."""
+        """Put the last axis, which goes by the label's codes, in the order of ``classes_``, in place."""
         codes = self._encoder.label.codes
         order = [codes[value] for value in in_order(codes)]
-        return values if order == sorted(order) else values[..., order]
+        if order != sorted(order):
+            for chunk in gen_batches(len(values), 1 + NUMBERS_A_CHUNK // values[0].size):
+                values[chunk] = values[chunk][..., order]
+        return values
 
     def _rows_to_predict(self, X: Any, n_outputs: int = 1) -> Batch:
         """Encode rows, for each of which ``n_outputs`` numbers a class will be returned."""
@@ -368,7 +374,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return np.log(self.predict_proba(X))
+        return np.log(probabilities := self.predict_proba(X), out=probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class.
@@ -383,8 +389,10 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         y : ndarray of shape (n_samples,)
             One of ``classes_`` for each row.
         """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        batch = self._rows_to_predict(X, 0)
+        chunks = gen_batches(len(batch), 1 + NUMBERS_A_CHUNK // self._encoder.label.n_values)
+        best = [self._by_class(self._probabilities(batch.take(c))).argmax(axis=1) for c in chunks]
+        return self.classes_[np.concatenate(best)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label.

@@ -19,7 +19,6 @@ from sklearn_rational.categorization.learning.refinement.matching import match_c
 from sklearn_rational.categorization.learning.refinement.model import DAMPING, RefinedClusters
 from sklearn_rational.categorization.learning.refinement.scoring import NOBODYS, Replicas
 from sklearn_rational.categorization.learning.refinement.seeding import (
-    SEATING_COPIES,
     coupling_for,
     n_kept,
     seat,
@@ -90,8 +89,7 @@ def _first_stage(
     n_columns = padded(n_kept(coupling, counts))
     require_memory(
         4 * N_REPLICAS * REPLICA_TABLES * len(basis.values) * n_columns
-        + 8 * len(rows) * (row_length(basis, rows) + 2 * WIDTH)
-        + 8 * SEATING_COPIES * len(counts) * n_columns,
+        + 8 * len(rows) * (row_length(basis, rows) + 2 * WIDTH),
         f"Learning {len(counts):,} classes from {len(rows):,} rows of "
         f"{len(context.encoder.names):,} columns",
     )

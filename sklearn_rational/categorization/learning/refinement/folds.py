@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.simd import WIDTH
 from sklearn_rational.categorization.learning.pooling import pooled
@@ -25,6 +26,7 @@ from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 from sklearn_rational.categorization.tables.features import NUMERIC, SPARSE
 
 FEWEST_ROWS, MOST_ROWS, MOST_CELLS = 2**12, 2**17, 2**22  # that are trained on
+BYTES_A_ROW = 64  # for all the rows, while some are chosen and when they are assigned
 FEW_OF_A_CLASS = 64  # rows that are trained on, however rare their class
 N_FOLDS = 5
 MOST_HELD_OUT = 2500  # rows in a fold; larger tables are cut into more folds
@@ -57,6 +59,7 @@ def weigh_classes(batch: Batch, n_classes: int) -> FloatArray:
 
 def training_rows(batch: Batch, seed: int) -> Batch:
     """The distinct labelled rows in random order, or as many as are worth the time and memory."""
+    require_memory(BYTES_A_ROW * len(batch), f"Fitting {len(batch):,} rows at once (see partial_fit)")
     labels = batch.rows.codes[:, LABEL] + 1
     weights, tiny = np.where(labels > 0, batch.weights, 0), np.finfo(float).tiny
     if (weights != weights.round()).any():

@@ -25,7 +25,7 @@ N_BINS = 3  # for a number
 PURE = 1e-30  # the label's beta, so that classes do not share a cluster
 STRENGTH = 24.0  # the sum of a feature's betas; enough that the coupling decides the count
 MOST_CLUSTERS = 128
-SEATING_COPIES = 4
+CLASSES_AT_ONCE = 64
 
 
 def seated_rows(labels: IntArray) -> IntArray:
@@ -83,16 +83,28 @@ def _betas(column: IntArray) -> FloatArray:
     return STRENGTH * counts / counts.sum()
 
 
+def _partition(codes: IntArray, concentration: float, method: Method) -> IntArray:
+    """The seat of each row. Classes are numbered from 0 in the first column."""
+    betas = [np.full(codes[:, 0].max() + 1, PURE), *map(_betas, codes.T[1:])]
+    n_values = np.array([len(beta) for beta in betas])
+    prior = make_prior(0.5, n_values, np.concatenate(betas))._replace(concentration=concentration)
+    rows = Rows(codes, np.empty((len(codes), 0)))
+    posterior = Posterior.before_any_row(prior, method).extended(prior, rows, None, Progress())
+    return posterior.seats[posterior.best]
+
+
 def seat(
     basis: Basis, terms: Terms, labels: IntArray, coupling: float, method: Method
 ) -> tuple[IntArray, IntArray]:
     """The cluster of each row, or -1 if it is too small to keep, and the class of each cluster."""
-    codes, counts = _discrete(basis, terms, labels), np.bincount(labels)
-    betas = [np.full(len(counts), PURE), *map(_betas, codes.T[1:])]
-    prior = make_prior(coupling, np.array([len(beta) for beta in betas]), np.concatenate(betas))
-    rows = Rows(codes, np.empty((len(codes), 0)))
-    posterior = Posterior.before_any_row(prior, method).extended(prior, rows, None, Progress())
-    seats = posterior.seats[posterior.best].astype(np.int64) * len(counts) + labels
+    codes, counts, seats = _discrete(basis, terms, labels), np.bincount(labels), labels * 0
+    # Classes share no cluster, so some at a time can be seated, with their part of the process.
+    for first in range(0, len(counts), CLASSES_AT_ONCE):
+        n_classes = min(CLASSES_AT_ONCE, len(counts) - first)
+        block = codes[rows := (first <= labels) & (labels < first + n_classes)]
+        block[:, 0] -= first
+        seats[rows] = _partition(block, (1 - coupling) / coupling * n_classes / len(counts), method)
+    seats = seats.astype(np.int64) * len(counts) + labels
     clusters, seats, sizes = np.unique(seats, return_inverse=True, return_counts=True)
     classes = clusters % len(counts)
 
