@@ -7,10 +7,10 @@ from typing import Any
 
 import joblib
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils import Tags, check_array, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from sklearn_rational._names import check_columns
 from sklearn_rational._progress import Progress
 from sklearn_rational._report import Report
 from sklearn_rational._running import draw_seed, require_memory
@@ -27,7 +27,6 @@ from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.settings import Settings, check_settings, published_prior
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.cells import is_number
-from sklearn_rational.categorization.tables.containers import column_names
 from sklearn_rational.categorization.tables.declaring import declare_features
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder, text_lookup
 from sklearn_rational.categorization.tables.features import DISCRETE, ONE_HOT, SPARSE
@@ -143,19 +142,7 @@ class RationalModel(StorableEstimator):
 
     def _read(self, X: Any, *, reset: bool) -> Table:
         table = read_table(X, self._markers, parse=not self._settings.all_given)
-        names, known = column_names(X), getattr(self, "feature_names_in_", None)
-        same = names == (None if known is None else known.tolist())
-        if reset or not same or table.shape[1] != self.n_features_in_:
-            # Before 1.9, scikit-learn does not see the names of a polars frame.
-            if names and known is not None and not reset and not is_pandas_dataframe(X):
-                raise ValueError(
-                    "The feature names should match those that were passed during fit. Feature "
-                    f"names must be in the same order as they were in fit: got {names[:10]}, but "
-                    f"expected {known[:10].tolist()}."
-                )
-            validate_data(self, X if names else table.matrix, reset=reset, skip_check_array=True)
-            if reset and names:
-                self.feature_names_in_ = np.array(names, object)
+        check_columns(self, X, table.matrix, reset)
         return table
 
     def _first_encoder(self, table: Table) -> Encoder:

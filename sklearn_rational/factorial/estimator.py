@@ -251,17 +251,19 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
             To pass with the next batch. The model itself does not change.
         """
         values, starts = self._check(X, None)
-        belief = tail = None
+        belief = tails = None
         if state is not None:
             if not (
                 isinstance(state, FilterState) and np.array_equal(state.weights, self.components_)
             ):
                 raise ValueError("state must come from an earlier call of this model's filter.")
-            belief, tail, starts[0] = state.belief, state.tail, False
-        readings, proba = self._channels.read(values, starts, tail), self.output == "proba"
+            belief, tails, starts[0] = state.belief, state.tails, False
+        (readings, tails), proba = (
+            self._channels.read(values, starts, tails),
+            self.output == "proba",
+        )
         chains, _, belief = prediction.filter_chains(readings, self._model, proba, belief)
-        tail = self._channels.tail(values, starts, tail)
-        return self._columns(chains), FilterState(belief, tail, self.components_)
+        return self._columns(chains), FilterState(belief, tails, self.components_)
 
     def sources(self, X: ArrayLike, *, lengths: ArrayLike | None = None) -> FloatArray:
         """Return the separated sources given all steps, of shape (n_steps, max(n_chains_, 1)).
@@ -342,10 +344,9 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         Missing cells, held readings, and channels that were constant or copies in ``fit`` are left
         out. The parameters are those of :meth:`fit`.
         """
-        readings, channels = self._read(X, lengths, y), self._channels
-        n_seen = np.count_nonzero(~np.isnan(readings.values), axis=1)
+        readings = self._read(X, lengths, y)
         total = prediction.filter_chains(readings, self._model, proba=False)[1]
-        return float(total - n_seen @ np.log(channels.scale[channels.order])) / len(readings.starts)
+        return (total + self._channels.log_jacobian(readings)) / len(readings.starts)
 
     def sample(self, n_steps: int = 1, random_state: Seed = None) -> tuple[FloatArray, FloatArray]:
         """Draw a series from the fitted model, with its background but without spikes.
@@ -450,7 +451,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         self._channels = measure_channels(X, starts, self.likelihood, self.noise == "robust", names)
         if self.positive:
             _check_not_negative(self._channels, names)
-        readings = self._channels.read(X, starts)
+        readings = self._channels.read(X, starts)[0]
         priors = self._priors(readings, shape or (1.0 if from_prior else None))
         if from_prior and len(readings.values):
             found, self.traces_ = posterior.fit_from_prior(
@@ -468,7 +469,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
                 count_probabilities(found),
             )
             self.traces_ = posterior.trace_sampler(
-                readings, best.model, priors, n_chains, n_sweeps, tasks
+                readings, best, priors, n_chains, n_sweeps, tasks
             )
         if not best.finished:
             warnings.warn(
@@ -534,7 +535,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
 
     def _read(self, X: ArrayLike, lengths: ArrayLike | None, y: None = None) -> Readings:
         values, starts = self._check(X, lengths, y)
-        return self._channels.read(values, starts)
+        return self._channels.read(values, starts)[0]
 
     def _columns(self, chains: np.ndarray) -> FloatArray:
         columns = np.zeros((chains.shape[1], self._n_features_out))

@@ -25,6 +25,7 @@ def from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     channels = Channels(
         units["centre"], units["scale"], units["original"], np.full(n_columns, GAUSSIAN),
         np.ones(n_columns, int), np.empty((0, n_columns)), np.zeros(n_columns),
+        np.ones(n_columns, int),
     )  # fmt: skip
     model: Model | SourceModel
     if old["source_shape"] is None:

@@ -23,7 +23,6 @@ from sklearn_rational.factorial.inference.sampling import (
     warn_if_runs_disagree,
 )
 from sklearn_rational.factorial.search import fitting, ica
-from sklearn_rational.factorial.search.loop import QUICK
 from sklearn_rational.factorial.search.refit import new_groups
 from sklearn_rational.factorial.search.starts import bare_model
 from sklearn_rational.factorial.series import Priors, Readings
@@ -65,7 +64,7 @@ def fit_from_prior(
 
 def trace_sampler(
     readings: Readings,
-    model: Model | SourceModel,
+    found: fitting.Found,
     priors: Priors,
     n_chains: int | None,
     n_sweeps: int,
@@ -74,7 +73,8 @@ def trace_sampler(
     """The traces of runs that start at a fitted model."""
     if not len(readings.values):
         return named_traces([np.zeros((len(TRACES), n_sweeps))] * tasks.n_runs)
-    task = partial(run_sampler, *_start(readings, model, priors), n_sweeps, n_chains=n_chains)
+    start = _start(readings, priors, *(found.decoded or (found.model, None)))
+    task = partial(run_sampler, *start, n_sweeps, n_chains=n_chains)
     return named_traces([run.traces for run in tasks.run("Sampling", task)])
 
 
@@ -88,7 +88,7 @@ def draw_posterior(
     tasks: Tasks,
 ) -> Arrays:
     """What ``sample_posterior`` returns."""
-    start, priors = _start(readings, model, priors)
+    start, priors = _start(readings, priors, model)
     n_fitted, n_steps = start.states.shape
     n_bytes = (n_fitted + SPARE_COLUMNS) * (2 * n_steps + 32 * len(channels.scale)) + 1000
     require_memory(tasks.n_runs * n_draws * n_bytes, f"{n_draws=}")
@@ -106,7 +106,10 @@ def draw_posterior(
 
 
 def _start(
-    readings: Readings, model: Model | SourceModel, priors: Priors
+    readings: Readings,
+    priors: Priors,
+    model: Model | SourceModel,
+    path: decoding.Path | None = None,
 ) -> tuple[ChainState, Priors]:
     """The sampler's state on the model's best path, and the priors in its rotated channels.
 
@@ -115,11 +118,8 @@ def _start(
     """
     if isinstance(model, SourceModel):
         return ICA.decoded(readings, model), priors
-    path, background, n = (
-        decoding.best_path(readings, model, QUICK)[0],
-        model.background,
-        model.n_gaussian,
-    )
+    path = path or decoding.best_path(readings, model, decoding.QUICK)[0]
+    background, n = model.background, model.n_gaussian
     given = Conditional(readings, model, path)
     sharp = given.residual() + given.baseline[:, None] + given.groups.weights.T @ path.counts
     counts = np.where(path.regime < len(background.noise), readings.values[n:], np.nan)
@@ -166,5 +166,5 @@ def _found(state: ChainState, priors: Priors) -> fitting.Found:
     model = bare_model(readings, priors._replace(robust=False), state.noise_level, walks=False)
     groups = groups._replace(on_rate=on_rate, stay_rate=stay_rate)
     model = fitting.in_order(model._replace(groups=groups, baseline=state.baseline))
-    score = decoding.best_path(readings, model, QUICK)[1] - ica.chain_penalty(state)
+    score = decoding.best_path(readings, model, decoding.QUICK)[1] - ica.chain_penalty(state)
     return fitting.Found(model, score, True, {})

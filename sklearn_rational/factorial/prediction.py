@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_rational._typing import FloatArray
+from sklearn_rational.factorial.emissions.channels import Tails
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.emissions.sources import SourceModel
 from sklearn_rational.factorial.inference import decoding, propagation
@@ -18,7 +19,7 @@ class FilterState(NamedTuple):
     """What ``filter`` carries from one batch to the next."""
 
     belief: Belief
-    tail: FloatArray  # the last readings, by which held ones are known
+    tails: Tails
     weights: FloatArray  # of the model that it belongs to
 
 

@@ -9,8 +9,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array
 
+from sklearn_rational._names import check_columns
 from sklearn_rational._parameters import is_auto
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.time_index import check_time_index
@@ -28,9 +29,10 @@ def check_series(
         X = column.to_native() if data.name else _numeric_frame(column).to_numpy()
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     X = _numeric_frame(frame).to_native() if isinstance(frame, nw.DataFrame) else _numeric_array(X)
-    values = validate_data(
-        estimator, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan"
+    values = check_array(
+        X, dtype=np.float64, ensure_all_finite="allow-nan", estimator=estimator, input_name="X"
     )
+    check_columns(estimator, X, values, reset)
     if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > 1e150:
         raise ValueError("X has values beyond 1e150, whose squares overflow. Rescale it.")
     n_steps, n_channels = values.shape

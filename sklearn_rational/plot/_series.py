@@ -155,7 +155,9 @@ class ChainsDisplay:
             lines["measured"] = panel.plot(self.times, self.signal[:, d], color="0.72", linewidth=2)
             lines["rebuilt"] = panel.plot(self.times, self.reconstruction[:, d], linewidth=0.9)
             if self.background is not None and np.ptp(self.background[:, d]):
-                lines["background"] = panel.plot(self.times, self.background[:, d], "k", linewidth=0.9)
+                lines["background"] = panel.plot(
+                    self.times, self.background[:, d], "k", linewidth=0.9
+                )
             panel.set_title(as_label(name, 60), loc="left", fontsize="medium")
         if lines:
             corner = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderpad": 0}

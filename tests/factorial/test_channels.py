@@ -1,6 +1,7 @@
 """How columns are read: their kind, held readings and sentinels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,7 +22,7 @@ def read(*columns, likelihood="auto"):
     X = np.column_stack(columns).astype(float)
     starts = np.arange(len(X)) == 0
     channels = measure_channels(X, starts, likelihood)
-    return channels, channels.read(X, starts).values
+    return channels, channels.read(X, starts)[0].values
 
 
 UNTOUCHED = {
@@ -59,15 +60,31 @@ def test_held_readings_are_missing(column, holds):
     assert not np.isnan(values[1]).any()
 
 
-@given(st.lists(st.integers(1, 399), unique=True, max_size=5))
-def test_held_readings_do_not_depend_on_the_batches(cuts):
-    X = np.where(STATES[:80, 0], 0, METER[:80]).repeat(5)[:, None]
-    (channels, whole), tail, pieces = read(X), None, []
+def rolled(column, width):
+    return pd.Series(column).rolling(width).mean().to_numpy()
+
+
+@pytest.mark.parametrize("width", [2, 5, 30])
+def test_a_rolling_mean_is_undone(width):
+    channels, values = read(rolled(METER, width), METER)
+    assert channels.window.tolist() == [width, 1]
+    undone = (channels.centre + channels.restore(values.T))[:, 0]
+    assert np.median(np.abs(undone - METER)[600:]) < 12
+
+
+def test_a_rolling_mean_under_further_noise_is_left_as_it_is():
+    assert read(rolled(METER, 5) + rng.normal(0, 1, N))[0].window == 1
+
+
+@given(st.lists(st.integers(1, 599), unique=True, max_size=5))
+def test_readings_do_not_depend_on_the_batches(cuts):
+    held = np.where(STATES[:120, 0], 0, METER[:120]).repeat(5)
+    X = np.column_stack([held, rolled(np.where(np.arange(600) == 500, np.nan, METER[:600]), 3)])
+    (channels, whole), tails, pieces = read(X), None, []
     for batch in np.split(X, sorted(cuts)):
-        starts = (np.arange(len(batch)) == 0) & (tail is None)
-        pieces.append(channels.read(batch, starts, tail).values)
-        tail = channels.tail(batch, starts, tail)
-    assert channels.hold == 5
+        readings, tails = channels.read(batch, (np.arange(len(batch)) == 0) & (not pieces), tails)
+        pieces.append(readings.values)
+    assert (channels.hold[0], channels.window[1]) == (5, 3)
     assert_array_equal(np.hstack(pieces), whole)
 
 

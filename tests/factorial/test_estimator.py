@@ -162,3 +162,31 @@ def test_traces_and_the_number_of_chains(planted):
     assert len(np.unique(model.traces_["alpha"])) == 60
     assert model.n_chains_proba_.sum() == pytest.approx(1)
     assert model.n_chains_proba_.argmax() == model.n_chains_ == 3
+
+
+def test_transform_is_causal_by_default_and_explanations_are_not(planted, fitted):
+    X, model = planted[0], variant(fitted, causal=InfiniteFactorialHMM().causal, output="proba")
+    assert_array_equal(model.transform(X), model.filter(X)[0])
+    assert_array_equal(model.sources(X), variant(model, causal=False).transform(X))
+
+
+@pytest.mark.parametrize("n_chains", [1, 4])
+def test_a_given_number_of_chains(either, n_chains):
+    model = clone(either[0]).set_params(n_chains=n_chains, n_init=1)
+    assert model.fit_transform(either[1][:300]).shape == (300, n_chains)
+    assert model.n_chains_proba_[n_chains] == 1
+
+
+def test_counts_and_flags_are_rebuilt_and_drawn_as_such(planted):
+    rng, on = np.random.default_rng(0), planted[1][:, 0]
+    means = np.column_stack([0.1 + 0.7 * on, 5 * on, 0.5 + 4 * on])
+    X = np.column_stack(
+        [rng.random(800) < means[:, 0], rng.normal(means[:, 1]), rng.poisson(means[:, 2])]
+    )
+    model = InfiniteFactorialHMM(random_state=0).fit(X)
+    assert list(model.channel_kinds_) == ["bernoulli", "gaussian", "poisson"]
+    assert_allclose(model.inverse_transform(on[:, None]), means, rtol=0.15, atol=0.1)
+    drawn, states = model.sample(5000)
+    assert set(drawn[:, 0]) == {0, 1}
+    assert (drawn[:, 2] % 1 == 0).all()
+    assert_allclose(drawn.mean(axis=0), model.inverse_transform(states).mean(axis=0), rtol=0.1)

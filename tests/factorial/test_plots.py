@@ -60,3 +60,14 @@ def test_refusals(planted, fitted):
         SamplerTraceDisplay.from_estimator(fitted, ax=plt.gca())
     with pytest.raises(NotFittedError):
         ChainWeightsDisplay.from_estimator(InfiniteFactorialHMM())
+
+
+def test_a_background_that_moves_is_drawn_and_a_sentinel_is_not(planted):
+    season = 3 * np.sin(np.arange(800) / 60)
+    X = (10 * planted[1][:, 0] + season + np.random.default_rng(0).normal(0, 0.2, 800))[:, None]
+    X[::50] = -999
+    panel = ChainsDisplay.from_estimator(InfiniteFactorialHMM(random_state=0).fit(X), X).axes_[0]
+    measured, rebuilt, background = (line.get_ydata() for line in panel.lines)
+    assert np.isnan(measured).sum() == 16
+    assert np.std(background - season) < 0.15
+    assert np.nanstd(measured - rebuilt) < 0.25

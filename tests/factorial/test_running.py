@@ -114,3 +114,18 @@ def test_a_stored_model_still_loads():
 def test_a_newer_format_is_refused(fitted):
     with pytest.raises(ValueError, match="format version 99"):
         InfiniteFactorialHMM().__setstate__(fitted.__getstate__() | {"_format_version": 99})
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("kind", ["shared noise", "load noise", "ica"])
+def test_each_kind_of_model_in_format_1_decodes_as_it_did(kind):
+    stored = pickle.loads(STORED.with_name("stored_kinds_v1.pkl").read_bytes())
+    model, X, chains, score = stored[kind]
+    assert model.causal == (kind == "load noise")
+    assert np.mean(model.transform(X) == chains) > 0.99
+    assert model.score(X) == pytest.approx(score, rel=0.05)
+    assert_allclose(model.background(X), np.tile(model.baseline_, (len(X), 1)), atol=1e-9)
+    weights = model.sample_posterior(X, 2)["weights"][0, 0, : model.n_chains_]
+    assert_allclose(weights, model.components_, atol=0.2 * np.abs(model.components_).max())
+    assert pickle.loads(pickle.dumps(model)).score(X) == model.score(X)
+    assert stored["unfitted"].get_params().keys() == model.get_params().keys()

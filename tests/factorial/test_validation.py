@@ -190,6 +190,17 @@ def test_what_is_not_one_table_of_numbers_is_named(X, message):
         InfiniteFactorialHMM().fit(X)
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.filterwarnings("error")
+def test_swapped_columns_are_refused(frame):
+    X = frame({"a": np.zeros(9), "b": np.ones(9)})
+    model = InfiniteFactorialHMM().fit(X)
+    assert list(model.feature_names_in_) == ["a", "b"]
+    assert len(model.transform(X)) == 9
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(X[["b", "a"]])
+
+
 def test_a_transposed_series_is_pointed_out(planted):
     with pytest.warns(UserWarning, match=r"more channels than steps.*X\.T"):
         InfiniteFactorialHMM().fit(planted[0][:30].T)

@@ -165,11 +165,3 @@ def columns_of(X: Any, *, times: bool) -> Any:
             return _narwhals_columns(nw.from_native(X, eager_only=True), times)
         X = checked(X)
     return X if X.dtype.kind in NUMBER_KINDS else array_columns(X, times=times)
-
-
-def column_names(X: Any) -> list[str] | None:
-    """The names of a data frame's columns, if they are strings."""
-    if is_pandas_dataframe(X):
-        names = X.columns.tolist()
-        return names if any(isinstance(name, str) for name in names) else None
-    return nw.from_native(X).columns if nw.dependencies.is_into_dataframe(X) else None

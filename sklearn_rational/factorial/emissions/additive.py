@@ -153,16 +153,28 @@ class Additive(ChainState):
 
     def _weight_posterior(self, design: FloatArray, priors: Priors) -> WeightPosterior:
         noise, drift, memory, spread = self.disturbances
-        (n_terms, n_steps), columns = design.shape, np.ascontiguousarray(design.T)
-        gram, white = np.empty((self.n, n_terms + 1, n_terms + 1)), np.empty((n_steps, n_terms + 1))
+        n_terms, values, starts = len(design), self.series.values, self.series.starts
+        # Without a background, each run of steps with the same chains on counts as one.
+        firsts = np.flatnonzero(np.append(True, np.diff(self.states).any(axis=0)))
+        runs, sums = (
+            design[:, firsts],
+            (self.precision, self.precision * np.nan_to_num(values[: self.n])),
+        )
+        precision, pull = (np.add.reduceat(cells, firsts, axis=1) for cells in sums)
+        gram, pull = np.empty((self.n, n_terms, n_terms)), pull @ runs.T
         for d in range(self.n):
-            kalman.whiten(
-                columns, self.series.values[d], noise[d] * self.noise_level[d], drift[d],
-                *memory[:, d], spread[d], self.series.starts, np.empty((2, n_terms + 1)), white,
-            )  # fmt: skip
-            gram[d] = white.T @ white
+            if memory[:, d].any():
+                white = np.empty((len(starts), n_terms + 1))
+                kalman.whiten(
+                    np.ascontiguousarray(design.T), values[d], noise[d] * self.noise_level[d],
+                    drift[d], *memory[:, d], spread[d], starts, np.empty((2, n_terms + 1)), white,
+                )  # fmt: skip
+                products = white[:, :-1].T @ white
+                gram[d], pull[d] = products[:, :-1], products[:, -1]
+            else:
+                gram[d] = runs * precision[d] @ runs.T
         variance, least = priors.weight_variance[: self.n], priors.least(n_terms - 1)[:, : self.n]
-        return WeightPosterior.of(gram[:, :-1, :-1], gram[:, :-1, -1], variance, least)
+        return WeightPosterior.of(gram, pull, variance, least)
 
     def _draw_rates(
         self, design: FloatArray, priors: Priors, rng: np.random.Generator

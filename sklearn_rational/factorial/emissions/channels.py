@@ -8,6 +8,7 @@ import numpy as np
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational.factorial.emissions import rolling
 from sklearn_rational.factorial.prior import FixedHyperparameters
 from sklearn_rational.factorial.series import Priors, Readings, weight_variance
 
@@ -30,6 +31,9 @@ LONGEST_DROPOUT = 1.5  # in runs of the other values; a level lasts longer
 FAR_OUT = 10  # in ranges of the other values
 ROUNDING = 1e-4  # relative; above that of float32
 
+# For each column that needs one: its last value and that value's age, or the state of ``unroll``.
+Tails = dict[int, FloatArray | None]
+
 
 @record("factorial_channels")
 class Channels(NamedTuple):
@@ -45,6 +49,7 @@ class Channels(NamedTuple):
     hold: IntArray  # for how many steps a reading may be repeated in place of a new one; usually 1
     sentinels: FloatArray  # (any number, columns), values that mark a gap; padded with NaN
     step: FloatArray  # to which the column is rounded, or 0
+    window: IntArray  # of how many readings each value is the rolling mean; usually 1
 
     @property
     def order(self) -> IntArray:
@@ -87,16 +92,18 @@ class Channels(NamedTuple):
         )
 
     def read(
-        self, X: FloatArray, starts: BoolArray, previous: FloatArray | None = None
-    ) -> Readings:
-        """Turn (steps, columns) into readings; ``previous`` is the last batch's ``tail``."""
-        order, n_gaussian = self.order, len(self.gaussian)
-        values, X = np.empty((len(order), len(X))), self.without_sentinels(X)
-        for row, d in zip(values, order, strict=True):
-            row[:] = X[:, d]
+        self, X: FloatArray, starts: BoolArray, tails: Tails | None = None
+    ) -> tuple[Readings, Tails]:
+        """Turn (steps, columns) into readings, going on from the ``tails`` of the last batch."""
+        order, n_gaussian, tails = self.order, len(self.gaussian), dict(tails or {})
+        values = np.ascontiguousarray(self.without_sentinels(X).T[order])
+        for row, d in zip(values, order.tolist(), strict=True):
             if self.hold[d] > 1:
-                ages = _ages(row, starts, None if previous is None else previous[:, d])
+                ages = _ages(row, starts, tails.get(d))
+                tails[d] = np.array([row[-1], ages[-1]])
                 row[ages % self.hold[d] > 0] = np.nan
+            elif self.window[d] > 1:
+                row[:], tails[d] = rolling.unroll(row, starts, self.window[d], tails.get(d))
         counts = values[n_gaussian:]
         if (counts < 0).any():
             raise ValueError(
@@ -107,22 +114,17 @@ class Channels(NamedTuple):
             values -= self.centre[order, None]
             values /= self.scale[order, None]
         np.clip(values, -LARGEST_VALUE, np.where(self.is_binary, 1, LARGEST_VALUE)[:, None], values)
-        return Readings.of(values, starts, n_gaussian, self.is_binary)
+        return Readings.of(values, starts, n_gaussian, self.is_binary), tails
 
     def without_sentinels(self, X: FloatArray) -> FloatArray:
         for sentinel in self.sentinels:
             X = np.where(sentinel == X, np.nan, X)
         return X
 
-    def tail(
-        self, X: FloatArray, starts: BoolArray, previous: FloatArray | None = None
-    ) -> FloatArray:
-        """Each column's last value, and for how many steps it has been held, as (2, columns)."""
-        X = self.without_sentinels(X)
-        tail = np.array([X[-1], np.zeros(X.shape[1])])
-        for d in np.flatnonzero(self.hold > 1):
-            tail[1, d] = _ages(X[:, d], starts, None if previous is None else previous[:, d])[-1]
-        return tail
+    def log_jacobian(self, readings: Readings) -> float:
+        """What turns the log density of the readings into that of the columns."""
+        slopes = (rolling.gain(self.window) / np.where(self.scale, self.scale, 1))[self.order]
+        return float(np.count_nonzero(~np.isnan(readings.values), axis=1) @ np.log(slopes))
 
     def restore(self, standard: FloatArray, power: int = 1) -> FloatArray:
         """Turn the last axis from channels into columns, and rescale it without the centre."""
@@ -147,7 +149,7 @@ def measure_channels(
 ) -> Channels:
     """Decide how to read X, of shape (steps, columns). Unless ``robust``, every cell counts."""
     n_columns, clean = X.shape[1], np.array(X, order="F")
-    kind, hold = np.full(n_columns, GAUSSIAN), np.ones(n_columns, int)
+    kind, (hold, window) = np.full(n_columns, GAUSSIAN), np.ones((2, n_columns), int)
     sentinels, step = [np.empty(0)] * n_columns, np.zeros(n_columns)
     for d, column in enumerate(clean.T):
         levels, n_each = np.unique(column[~np.isnan(column)], return_counts=True)
@@ -160,6 +162,8 @@ def measure_channels(
         step[d] = max(step[d], _dither_step(column))
         fresh = column[_ages(column, starts, None) % hold[d] == 0] if hold[d] > 1 else column
         kind[d] = _kind(fresh[~np.isnan(fresh)], likelihood, d if names is None else names[d])
+        if robust and likelihood != "ica" and kind[d] == GAUSSIAN and hold[d] == 1:
+            window[d] = rolling.rolling_window(column, starts)
     centre, scale, original = _units(clean)
     # Counts keep their own units, and so their copies are measured in those.
     is_count = (kind[original] != GAUSSIAN) & (scale > 0)
@@ -168,7 +172,7 @@ def measure_channels(
     padded = np.full((max(map(len, sentinels)), n_columns), np.nan)
     for d, values in enumerate(sentinels):
         padded[: len(values), d] = values
-    return Channels(centre, scale, original, kind[original], hold, padded, step)
+    return Channels(centre, scale, original, kind[original], hold, padded, step, window)
 
 
 def _units(X: FloatArray) -> tuple[FloatArray, FloatArray, IntArray]:

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.emissions.sources import SourceModel
+from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.prior import stationary_share
 from sklearn_rational.factorial.search import spectra, starts
 from sklearn_rational.factorial.search.loop import Search
@@ -26,6 +27,7 @@ class Found(NamedTuple):
     score: float  # the log evidence
     finished: bool
     by_count: dict[int, float]  # the best log evidence seen with each number of chains
+    decoded: tuple[Model, Path] | None = None  # with the groups in the search's own order
 
 
 def fit_additive(
@@ -76,7 +78,7 @@ def search(
         best = whole.settle(best, 1)
     model = _padded(in_order(best.fit.model), n_chains)
     by_count = {n_chains: 0.0} if n_chains else pilot.by_count
-    return Found(model, best.score, finished, by_count)
+    return Found(model, best.score, finished, by_count, (best.fit.model, best.fit.path))
 
 
 def _first_stretches(readings: Readings, stretch: np.ndarray) -> BoolArray:

@@ -1,0 +1,59 @@
+"""Columns that hold a rolling mean, and the readings behind them.
+
+A mean of the last w readings turns a switch into a ramp, which many small chains would trace. It
+is undone by x_t = w y_t - x_(t-1) - ... - x_(t-w+1). That recursion never forgets an error, such
+as the unknown readings before the first step, so its terms are damped a little.
+"""
+
+import numpy as np
+from scipy.signal import lfilter, lfilter_zi
+
+from sklearn_rational._typing import BoolArray, FloatArray
+
+DAMPING = 0.997
+WIDEST = 60  # steps
+SEARCHED_STEPS = 3000
+LEAST_DIP = 0.15  # in the correlation of the changes' signs
+MOST_AMPLIFIED = 1.5  # the noise after undoing, over what a true rolling mean would give
+
+
+def rolling_window(column: FloatArray, starts: BoolArray) -> int:
+    """The width of the rolling mean that this column holds, or 1.
+
+    Its change is a new reading less the one that leaves the window. So changes of noise are
+    unrelated unless they are one window apart, and then their signs have a correlation of -1/3.
+    """
+    column, starts = column[:SEARCHED_STEPS], starts[:SEARCHED_STEPS]
+    changes = np.diff(column)
+    signs, n_lags = np.nan_to_num(np.sign(changes)), min(WIDEST + 1, len(changes) // 10)
+    if n_lags < 3:
+        return 1
+    related = np.correlate(signs, signs[:-n_lags]) / (len(signs) - n_lags)
+    dips = np.minimum(np.minimum(related[1:-2], related[3:]), related[1]) - related[2:-1]
+    if dips.max() < max(LEAST_DIP, 4 / np.sqrt(len(signs))):
+        return 1
+    width = 2 + int(dips.argmax())
+    undone = np.diff(unroll(column, starts, width)[0])
+    noise, rolled = (np.nanmedian(np.abs(steps)) for steps in (undone, changes))
+    return width if width * rolled / MOST_AMPLIFIED < noise < width * rolled * MOST_AMPLIFIED else 1
+
+
+def gain(width: np.ndarray | int) -> np.ndarray | float:
+    """The derivative of a reading in its rolling mean, which is about the width."""
+    return (1 - DAMPING**width) / (1 - DAMPING)
+
+
+def unroll(
+    column: FloatArray, starts: BoolArray, width: int, state: FloatArray | None = None
+) -> tuple[FloatArray, FloatArray | None]:
+    """The readings, and the state from which the next batch goes on. A gap starts it afresh."""
+    terms, result = ([gain(width)], DAMPING ** np.arange(width)), column.copy()
+    at_rest, is_gap = lfilter_zi(*terms), np.isnan(column)
+    cuts = np.flatnonzero(starts[1:] | (is_gap[1:] != is_gap[:-1])) + 1
+    for first, piece in zip([0, *cuts], np.split(result, cuts), strict=True):
+        if is_gap[first]:
+            state = None
+        else:
+            before = at_rest * piece[0] if state is None or starts[first] else state
+            piece[:], state = lfilter(*terms, piece, zi=before)
+    return result, state
