@@ -37,7 +37,7 @@ def test_the_seed_alone_fixes_the_draws(party, fitted_ica):
 
 def test_a_chain_that_is_absent_leaves_its_column_and_a_new_one_gets_its_own():
     X, states = make_on_off_sources(
-        400, weights=[[3, 0], [0, 1]], on_rate=0.05, noise=0.2, random_state=0
+        400, weights=[[3, 0], [0, 1]], on_rate=0.02, stay_rate=0.9, noise=0.2, random_state=0
     )
     model = InfiniteFactorialHMM(alpha=3, gamma=1, delta=1, noise="gaussian", random_state=0).fit(X)
     absent = model.components_[:, 0].argmax()

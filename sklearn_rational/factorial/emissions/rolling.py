@@ -13,29 +13,29 @@ from sklearn_rational._typing import BoolArray, FloatArray
 DAMPING = 0.997
 WIDEST = 60  # steps
 SEARCHED_STEPS = 3000
-LEAST_DIP = 0.15  # in the correlation of the changes' signs
-MOST_AMPLIFIED = 1.5  # the noise after undoing, over what a true rolling mean would give
+LEAST_DIP = 0.2  # in the correlation of the signs
+MOST_AMPLIFIED = 1.7  # the roughness after undoing, in widths; 1.2 for a true rolling mean
 
 
 def rolling_window(column: FloatArray, starts: BoolArray) -> int:
     """The width of the rolling mean that this column holds, or 1.
 
-    Its change is a new reading less the one that leaves the window. So changes of noise are
-    unrelated unless they are one window apart, and then their signs have a correlation of -1/3.
+    Its change is a new reading less the one that leaves the window. So changes one window apart
+    have a correlation of -1/2, and their signs one of -1/3. Second differences show this even
+    during the ramps, and unlike a cycle it does not return at twice the lag.
     """
     column, starts = column[:SEARCHED_STEPS], starts[:SEARCHED_STEPS]
     changes = np.diff(column)
-    signs, n_lags = np.nan_to_num(np.sign(changes)), min(WIDEST + 1, len(changes) // 10)
-    if n_lags < 3:
+    signs, widest = np.nan_to_num(np.sign(np.diff(changes))), min(WIDEST, len(changes) // 20)
+    if widest < 2:
         return 1
-    related = np.correlate(signs, signs[:-n_lags]) / (len(signs) - n_lags)
-    dips = np.minimum(np.minimum(related[1:-2], related[3:]), related[1]) - related[2:-1]
-    if dips.max() < max(LEAST_DIP, 4 / np.sqrt(len(signs))):
+    related = np.correlate(signs, signs[: -2 * widest]) / (len(signs) - 2 * widest)
+    width = 2 + int(related[2 : widest + 1].argmin())
+    if -related[width] < max(LEAST_DIP, 4 / np.sqrt(len(signs)), 2 * related[2 * width]):
         return 1
-    width = 2 + int(dips.argmax())
-    undone = np.diff(unroll(column, starts, width)[0])
-    noise, rolled = (np.nanmedian(np.abs(steps)) for steps in (undone, changes))
-    return width if width * rolled / MOST_AMPLIFIED < noise < width * rolled * MOST_AMPLIFIED else 1
+    undone = np.diff(unroll(column, starts, width)[0], 2)
+    noise, rolled = (np.nanmedian(np.abs(steps)) for steps in (undone, np.diff(changes)))
+    return width if noise < MOST_AMPLIFIED * width * rolled else 1
 
 
 def gain(width: np.ndarray | int) -> np.ndarray | float:
