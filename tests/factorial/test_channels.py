@@ -69,7 +69,7 @@ def test_a_rolling_mean_is_undone(width):
     channels, values = read(rolled(METER, width), METER)
     assert channels.window.tolist() == [width, 1]
     undone = (channels.centre + channels.restore(values.T))[:, 0]
-    assert np.median(np.abs(undone - METER)[600:]) < 12
+    assert np.nanstd(undone - METER) < np.nanstd(rolled(METER, width) - METER) / 3
 
 
 def test_a_rolling_mean_under_further_noise_is_left_as_it_is():

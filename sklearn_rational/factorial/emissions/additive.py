@@ -57,7 +57,7 @@ class Additive(ChainState):
         super().__init__(readings, states, weights, baseline)
         self.disturbances, self.noise_level = disturbances, noise_level
         self.observe(readings)
-        self.set_background(self.smooth(self.residual()))
+        self.set_background(self.smooth(self.residual()).level)
 
     def observe(self, readings: Readings) -> None:
         self.series, self.n = readings, readings.n_gaussian
@@ -130,23 +130,26 @@ class Additive(ChainState):
             shocks = np.sqrt(drift) * rng.normal(size=drift.shape)
             background = draw_background(shocks, memory, spread, self.series.starts, rng)
             errors = np.sqrt(noise * self.noise_level[:, None]) * rng.normal(size=noise.shape)
-            background += self.smooth(residual - background - errors)
+            background += self.smooth(residual - background - errors).level
         squares = np.nansum((residual - background) ** 2 / noise, axis=1)
         shape = priors.noise_shape + self.seen[: self.n].sum(axis=1) / 2
         self.noise_level = (priors.noise_scale + squares / 2) / rng.gamma(shape)
         self.set_background(background)
         return log_likelihood
 
-    def smooth(self, residual: FloatArray) -> FloatArray:
-        """E[b | residual]."""
+    def smooth(self, residual: FloatArray) -> kalman.Smoothed:
         noise, *others = self.disturbances
         noise = noise * self.noise_level[:, None]
-        return kalman.smooth(residual, noise, *others, self.series.starts).level
+        return kalman.smooth(residual, noise, *others, self.series.starts)
 
     def _log_likelihood(self, design: FloatArray) -> float:
-        """Of the readings, given the chains, the weights and the background."""
-        precision = np.where(self.seen[: self.n], self.precision, 2 * np.pi)
-        gaussian = (np.log(precision / (2 * np.pi)) - self.pull**2 / precision).sum() / 2
+        """Of the readings given the chains and weights, with the background integrated out."""
+        if self.disturbances.memory.any():
+            gaussian = self.smooth(self.residual()).log_likelihood.sum()
+        else:
+            precision = np.where(self.seen[: self.n], self.precision, 1)
+            gaussian = (np.log(precision) - self.pull**2 / precision).sum() / 2
+        gaussian -= self.seen[: self.n].sum() * np.log(2 * np.pi) / 2
         rates = np.vstack([self.weights, self.baseline])[:, self.n :]
         events = self.log_events(self.shares().sum(axis=0)) - gammaln(self.events + 1)
         return float(gaussian + events.sum() - (rates * (design @ self.seen[self.n :].T)).sum())

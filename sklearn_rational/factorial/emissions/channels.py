@@ -163,7 +163,7 @@ def measure_channels(
         fresh = column[_ages(column, starts, None) % hold[d] == 0] if hold[d] > 1 else column
         kind[d] = _kind(fresh[~np.isnan(fresh)], likelihood, d if names is None else names[d])
         if robust and likelihood != "ica" and kind[d] == GAUSSIAN and hold[d] == 1:
-            window[d] = rolling.rolling_window(column, starts)
+            window[d] = rolling.rolling_window(column)
     centre, scale, original = _units(clean)
     # Counts keep their own units, and so their copies are measured in those.
     is_count = (kind[original] != GAUSSIAN) & (scale > 0)

@@ -119,9 +119,10 @@ def warn_if_runs_disagree(traces: dict[str, np.ndarray], first: int, advice: str
     counts, fits = (traces[name][:, first:] for name in TRACES[:2])
     if len(counts) < 2 or counts.shape[1] < FEWEST_TO_COMPARE:
         return
-    for draws in (counts, fits):
+    # Runs that differ only by a chain that comes and goes do not disagree.
+    for draws, slack in ((counts, 0.5), (fits, 0.0)):
         within, between = draws.var(axis=1).mean(), draws.mean(axis=1).var(ddof=1)
-        if within + between > LARGEST_R_HAT**2 * within:
+        if within + between > LARGEST_R_HAT**2 * (within + slack**2):
             warnings.warn(
                 f"The sampler's runs disagree: they average {counts.mean(axis=1).round(1)} chains "
                 f"and log likelihoods of {fits.mean(axis=1).round()}, so they have not converged. "
