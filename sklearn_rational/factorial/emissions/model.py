@@ -13,7 +13,8 @@ The regime z_t is a Markov chain from calm to wild, and in its last state the st
 probability ``blur``, the reading at a switch is uniform between the levels before and after.
 
 The other channels count events at the rate baseline + Σ_m n_tm w_m. A Poisson channel reports the
-count, and a Bernoulli channel whether it is above zero.
+count, and a Bernoulli channel whether it is above zero. Where events come in bursts, the count is
+negative binomial with the same mean and (1 + dispersion) times the variance.
 """
 
 from typing import NamedTuple
@@ -114,6 +115,7 @@ class Model(NamedTuple):
     regime_rates: FloatArray  # (regimes + 1, regimes + 1), P(to | from); the last is the spike
     blur: float
     floor: FloatArray  # (Gaussian channels,), what baseline + b stays above; usually -inf
+    dispersion: FloatArray | float = 0.0  # (channels,): a count's variance over its mean, less 1
 
     @property
     def n_chains(self) -> int:

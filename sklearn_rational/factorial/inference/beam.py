@@ -32,6 +32,7 @@ LOG_2PI = math.log(2 * math.pi)
 MOST_BELOW_FLOOR = 4.0  # nats a step that a background loses by lying under its floor
 MOST_PULL = 2.5  # an error of more weights than this is no sign that a chain has switched
 LIKELY_ENOUGH = 6.0  # nats; the rescue goes on from any set of switches that costs less a priori
+FEW_EVENTS = 12  # up to which a product is quicker than the gamma function
 N_RESCUED = 2  # hypotheses that try every pair of switches when no branch fits
 
 
@@ -55,6 +56,8 @@ class Terms(NamedTuple):
     floor: FloatArray
     log_regimes: FloatArray
     is_binary: BoolArray  # (channels,)
+    clump: FloatArray  # (channels,), log(1 + dispersion)
+    size: FloatArray  # (channels,); see _log_events
     log_sharp: float
     log_blur: float
     moves: bool  # whether any background or lag needs following
@@ -207,19 +210,23 @@ def _log_events(
 ) -> float:
     """The log probability of the counts above zero, with k more chains of group m.
 
-    A Poisson count is measured against its probability at the rate that suits it best.
+    P(y) = exp(-rate) Π_j (rate + j clump) size / (j + 1) over j < y, which is Poisson if clump is 0
+    and size is 1, and otherwise negative binomial with ``rate`` that of the bursts.
     """
     total, product = 0.0, 1.0
     for i in range(n_events):
         d = scratch.events[i]
         added = load[d] + scratch.channels[CHANGE, d] + (k * terms.weights[m, d] if k else 0.0)
-        rate = terms.baseline[d] + max(added, 0.0)
+        rate, clump, size = terms.baseline[d] + max(added, 0.0), terms.clump[d], terms.size[d]
         if terms.is_binary[d]:
             product *= -math.expm1(-rate)
-        elif y[d] == 1:
-            product, total = product * rate, total + 1 - rate
+        elif y[d] <= FEW_EVENTS:
+            total -= rate
+            for j in range(int(y[d])):
+                product *= (rate + j * clump) * size / (j + 1)
         else:
-            total += y[d] * (math.log(rate / y[d]) + 1) - rate
+            total += y[d] * math.log((clump if clump else rate) * size) - rate - math.lgamma(y[d] + 1)
+            total += math.lgamma(y[d] + rate / clump) - math.lgamma(rate / clump) if clump else 0.0
         if not 1e-100 < product < 1e100:
             product, total = 1.0, total + math.log(product)
     return total + math.log(product)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import exprel
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
@@ -171,10 +171,8 @@ def _rotated(
         values = model.rotation.apply(filled)
         is_seen = ~np.isnan(values[: readings.n_gaussian])
         log_jacobian = -np.log(model.rotation.unit) @ is_seen - log_fills
-    counts = np.nan_to_num(values[readings.n_gaussian :][~readings.is_binary[readings.n_gaussian :]])
-    log_jacobian = log_jacobian + (xlogy(counts, counts) - counts).sum(axis=0)
-    log_factor = log_jacobian - readings.log_ways[steps]
-    return np.ascontiguousarray(values.T), log_spike - log_jacobian, log_factor
+    log_spike = log_spike - readings.log_ways[steps] - log_jacobian
+    return np.ascontiguousarray(values.T), log_spike, log_jacobian
 
 
 def _first_state(model: Model) -> BeamState:
@@ -188,7 +186,10 @@ def _first_state(model: Model) -> BeamState:
 
 def _terms(model: Model, is_binary: BoolArray, effort: Effort) -> Terms:
     groups, background = model.groups, model.background
-    prompt = groups.weights.T.copy()
+    clump = np.log1p(model.dispersion + np.zeros(len(is_binary)))
+    bursts = 1 / exprel(clump)  # for each event
+    weights = groups.weights * bursts
+    prompt = weights.T.copy()
     prompt[: model.n_gaussian] *= 1 - background.lag[:, None]
     with np.errstate(divide="ignore"):
         log_regimes, log_blur = np.log(model.regime_rates), float(np.log(model.blur))
@@ -196,9 +197,9 @@ def _terms(model: Model, is_binary: BoolArray, effort: Effort) -> Terms:
     is_same = np.eye(log_moves.shape[-1], dtype=bool)
     log_odds = np.where(is_same, -np.inf, log_moves).max(axis=3) - log_moves[..., is_same]
     arrays = [
-        groups.weights, prompt, groups.copies, _KEYS[: len(groups.copies)], log_moves, log_odds,
-        groups.size_variance, groups.chain_noise, model.baseline, *background, model.floor,
-        log_regimes, is_binary,
+        weights, prompt, groups.copies, _KEYS[: len(groups.copies)], log_moves, log_odds,
+        groups.size_variance, groups.chain_noise, model.baseline * bursts, *background, model.floor,
+        log_regimes, is_binary, clump, exprel(-clump),
     ]  # fmt: skip
     moves = bool(background.memory.any() or background.lag.any())
     contiguous = (np.array(array, order="C") for array in arrays)

@@ -25,7 +25,7 @@ def precision_of(model: Model) -> FloatArray:
     """What a squared weight is worth in each channel, in a calm step."""
     calm = model.background.noise[0] + model.background.drift[0]
     rates = model.baseline[len(calm) :] + model.groups.weights[:, len(calm) :].sum(axis=0) / 4
-    return 1 / np.append(calm, rates)
+    return 1 / np.append(calm, rates) / (1 + model.dispersion)
 
 
 def coincidence(fit: Refit) -> FloatArray:

@@ -11,6 +11,7 @@ from sklearn_rational.factorial.inference import kalman
 from sklearn_rational.factorial.inference.conditional import Conditional, lagged
 from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.search import spectra
+from sklearn_rational.factorial.search.counts import fit_counts
 from sklearn_rational.factorial.search.rates import fit_rates, fit_regime_rates
 from sklearn_rational.factorial.series import Priors, Readings
 
@@ -22,7 +23,6 @@ import os; WANDER = float(os.environ.get('W', 5))
 WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
 SMALL_WANDER = 0.01
 USUAL_SIZE_VARIANCE = 0.03**2
-LEAST_RATE = 1e-4  # events a step
 
 
 class Refit(NamedTuple):
@@ -227,37 +227,6 @@ def log_spike_and_slab(mode: FloatArray, certainty: FloatArray, width: FloatArra
     return (np.logaddexp(slab, -certainty * mode**2 / 2) - np.log(2)).sum(axis=0)
 
 
-def fit_counts(
-    readings: Readings, model: Model, path: Path
-) -> tuple[FloatArray, FloatArray, FloatArray, float]:
-    """The count channels' weights with their baseline last, the precision of each, the expected
-    readings and the log likelihood, by EM over which chain caused each event."""
-    n = readings.n_gaussian
-    values, is_binary = readings.values[n:], readings.is_binary[n:]
-    # Steps with the same joint state are pooled.
-    keys = np.random.default_rng(0).random(len(path.counts)) @ path.counts
-    _, first, state = np.unique(keys, return_index=True, return_inverse=True)
-    design = np.vstack([path.counts[:, first], np.ones(len(first))]).T
-    is_seen = ~np.isnan(values) & (path.regime < len(model.background.noise))
-    n_seen, events = (
-        np.array([np.bincount(state, row, len(first)) for row in rows]).T
-        for rows in (is_seen, np.where(is_seen, values, 0))
-    )
-    exposure = design.T @ n_seen + 1e-9
-    rates = np.vstack([model.groups.weights[:, n:], model.baseline[n:]])
-    rates = np.maximum(rates, 0.05 * events.sum(axis=0) / exposure[-1] + LEAST_RATE)
-    for _ in range(25):
-        total = design @ rates
-        mean = np.where(is_binary, -np.expm1(-total), total)
-        rates = rates * (design.T @ (events / mean)) / exposure
-        rates[-1] = np.maximum(rates[-1], 0.5 / (exposure[-1] + 1))
-    total = design @ rates
-    mean = np.where(is_binary, -np.expm1(-total), total)
-    log_likelihood = events * np.log(mean) - (n_seen - events * is_binary) * total
-    certainty = design.T**2 @ (n_seen * np.where(is_binary, np.exp(-total), 1) / mean) + 1
-    return rates, certainty, mean[state].T, float(log_likelihood.sum())
-
-
 def oriented(model: Model, path: Path, flipped: BoolArray) -> tuple[Model, Path]:
     """The same fit, with on and off exchanged in these groups."""
     groups, counts = model.groups, path.counts.copy()
@@ -308,7 +277,7 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     is_seen = ~np.isnan(residual)
     log_likelihood = fit.log_likelihood.sum()
     log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
-    log_likelihood += readings.log_spike[path.regime == n_regimes].sum() - readings.log_ways.sum()
+    log_likelihood += (readings.log_spike - readings.log_ways)[path.regime == n_regimes].sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
     wander = model.rotation.undo(level * background.moves[:, None]).var(axis=1)
     log_occam -= WANDER * np.log1p(wander / SMALL_WANDER).sum()
@@ -316,13 +285,16 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     errors = fit.innovation / np.sqrt(fit.variance)
 
     if n < len(readings.values):
-        rates, certainty, mean, log_counts = fit_counts(readings, model, path)
+        rates, certainty, dispersion, mean, variance, log_counts = fit_counts(
+            readings, model, path, priors.robust
+        )
+        model = model._replace(dispersion=np.append(np.zeros(n), dispersion))
+        log_occam -= np.count_nonzero(dispersion) * np.log(len(starts)) / 2
         groups = groups._replace(weights=np.hstack([groups.weights, rates[:-1]]))
         baseline, log_likelihood = np.append(baseline, rates[-1]), log_likelihood + log_counts
         log_occam += log_spike_and_slab(rates, certainty, 1 + rates.max(axis=0) ** 2).sum()
         distances = np.hstack([distances, (rates**2 * certainty)[:-1]])
         residual = np.vstack([residual, readings.values[n:] - mean])
-        variance = np.where(readings.is_binary[n:, None], mean * (1 - mean), mean) + LEAST_RATE
         errors = np.vstack([errors, np.nan_to_num(residual[n:]) / np.sqrt(variance)])
 
     groups, log_rates, log_path = fit_rates(groups, path.counts, starts, priors.given, priors.robust)
