@@ -19,8 +19,7 @@ class Readings(NamedTuple):
     starts: BoolArray  # (steps,), True where a series begins
     n_gaussian: int
     is_binary: BoolArray  # (channels,), the Bernoulli channels
-    log_spike: FloatArray  # (steps,), log p(step | spike) + log_ways
-    log_ways: FloatArray  # (steps,), Σ log y! over the counts, which the beam leaves out
+    log_spike: FloatArray  # (steps,), log p(step | spike)
 
     @classmethod
     def of(
@@ -28,14 +27,13 @@ class Readings(NamedTuple):
     ) -> "Readings":
         """In a spike, the Gaussian channels are Cauchy and the counts have a broad power law."""
         counts = values[n_gaussian:]
-        log_ways = np.nansum(gammaln(counts + 1), axis=0)
         log_counts = np.where(
             is_binary[n_gaussian:, None],
             0 * counts - np.log(2),
             np.log(SPIKE_SCALE / ((counts + SPIKE_SCALE) * (counts + SPIKE_SCALE + 1))),
         )
-        log_spike = log_cauchy(values[:n_gaussian]) + np.nansum(log_counts, axis=0) + log_ways
-        return cls(values, starts, n_gaussian, is_binary, log_spike, log_ways)
+        log_spike = log_cauchy(values[:n_gaussian]) + np.nansum(log_counts, axis=0)
+        return cls(values, starts, n_gaussian, is_binary, log_spike)
 
     def take(self, steps: IntArray) -> "Readings":
         """These steps; a new series begins wherever some are skipped."""
@@ -43,7 +41,6 @@ class Readings(NamedTuple):
             values=self.values[:, steps],
             starts=self.starts[steps] | (np.diff(steps, prepend=-2) != 1),
             log_spike=self.log_spike[steps],
-            log_ways=self.log_ways[steps],
         )
 
 

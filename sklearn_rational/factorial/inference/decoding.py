@@ -171,8 +171,7 @@ def _rotated(
         values = model.rotation.apply(filled)
         is_seen = ~np.isnan(values[: readings.n_gaussian])
         log_jacobian = -np.log(model.rotation.unit) @ is_seen - log_fills
-    log_spike = log_spike - readings.log_ways[steps] - log_jacobian
-    return np.ascontiguousarray(values.T), log_spike, log_jacobian
+    return np.ascontiguousarray(values.T), log_spike - log_jacobian, log_jacobian
 
 
 def _first_state(model: Model) -> BeamState:

@@ -1,7 +1,7 @@
 """The changes that the search tries. Each yields models, the most promising first."""
 
 from collections.abc import Iterator
-from itertools import chain, combinations, islice
+from itertools import combinations, islice
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -11,7 +11,13 @@ from sklearn_rational.factorial.emissions.model import Model, Rotation
 from sklearn_rational.factorial.inference.decoding import QUICK, Path, best_path
 from sklearn_rational.factorial.search import edges, spectra, starts
 from sklearn_rational.factorial.search.refit import Refit, new_groups, oriented, refit
-from sklearn_rational.factorial.search.separation import TWO_PEAKS, Separator, bursts, recurring_jumps, two_levels
+from sklearn_rational.factorial.search.separation import (
+    TWO_PEAKS,
+    Separator,
+    bursts,
+    recurring_jumps,
+    two_levels,
+)
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
 SURPRISING = 4.0  # standard errors

@@ -277,7 +277,7 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     is_seen = ~np.isnan(residual)
     log_likelihood = fit.log_likelihood.sum()
     log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
-    log_likelihood += (readings.log_spike - readings.log_ways)[path.regime == n_regimes].sum()
+    log_likelihood += readings.log_spike[path.regime == n_regimes].sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
     wander = model.rotation.undo(level * background.moves[:, None]).var(axis=1)
     log_occam -= WANDER * np.log1p(wander / SMALL_WANDER).sum()
