@@ -92,7 +92,7 @@ def random_parameters(model, rng):
 
 
 def models():
-    """How often BIC and AIC pick each of MODELS for twelve participants simulated by one."""
+    """How often BIC picks each of MODELS for twelve participants simulated by one."""
     rng, design = np.random.default_rng(0), smith_minda()
     fits = fit_participants(design, read_people("trials"), MODELS).fits
     sources = {
@@ -105,9 +105,8 @@ def models():
             options = parameters(model, participant) | {"random_state": int(rng.integers(2**31))}
             trials = simulate(design, n_learners=1, **options).trials()
             tables.append(pd.DataFrame(trials).assign(participant=participant))
-        table = fit_participants(design, pd.concat(tables), MODELS).table
-        wins = {c: np.bincount(table[c].reshape(-1, 3).argmin(1), None, 3) for c in ("bic", "aic")}
-        print(f"{model} with {source} parameters: BIC {wins['bic']}, AIC {wins['aic']}")
+        wins = fit_participants(design, pd.concat(tables), MODELS).summary()["n_best"]
+        print(f"{model} with {source} parameters: {dict(zip(MODELS, wins.tolist(), strict=True))}")
 
 
 def recovery(n_participants=12):

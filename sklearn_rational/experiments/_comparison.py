@@ -1,7 +1,7 @@
 """Fit several models to every participant in a long table of trials, and tabulate the results."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -28,7 +28,8 @@ from sklearn_rational.experiments._simulation import by_label
 from sklearn_rational.experiments._space import Space
 from sklearn_rational.experiments._trials import Problem, read_problems
 
-INTERVAL = {"low": 0.025, "high": 0.975}
+STATISTICS = ("n_choices", "n_parameters", "log_likelihood", "monte_carlo_error", "aic", "bic")
+TAIL = 0.025  # on each side of an interval
 EVERYONE = "all"  # the participant of a pooled fit, or of a table that names none
 
 
@@ -41,8 +42,8 @@ class Comparison:
     table : Report
         One row for each ``participant`` and ``model``: ``n_choices``, ``n_parameters``,
         ``log_likelihood``, its ``monte_carlo_error``, ``aic``, ``bic``, and ``delta_bic`` above the
-        participant's best model. Then comes a column for each fitted parameter, with NaN in models
-        that do not fit it. After a bootstrap, ``<parameter>_low`` and ``<parameter>_high`` hold its
+        participant's best model. Then comes a column for each fitted parameter, with NaN where it
+        was not fitted. After a bootstrap, ``<parameter>_low`` and ``<parameter>_high`` hold its
         95% interval. ``at_bounds`` names the parameters that ended at a limit of the search.
     trials : Report
         One row for each ``model`` and ``row`` of the table that was fitted, with its
@@ -90,8 +91,15 @@ class Job(NamedTuple):
     loss: ChoiceLoss
 
 
-def _keywords_by_model(models: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """All the keywords of ``fit_choices`` that describe each model, with its bounds."""
+class Fitted(NamedTuple):
+    job: Job
+    values: Values
+    predictions: list[Prediction]  # of each problem
+    fit: ChoiceFit
+
+
+def _variants_by_model(models: Any, shared: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """For each model, the keywords of ``fit_choices`` of the variants that BIC decides among."""
     if not isinstance(models, Mapping):
         names = [models] if isinstance(models, str) or not np.iterable(models) else models
         models = {str(name): {"model": name} for name in names}
@@ -101,7 +109,7 @@ def _keywords_by_model(models: Any, shared: dict[str, Any]) -> dict[str, dict[st
         )
     signature = inspect.signature(fit_choices).parameters
     defaults = model_keywords({n: p.default for n, p in signature.items()}) | {"bounds": None}
-    result, unused = {}, set(shared)
+    variants, unused = {}, set(shared)
     for name, own in models.items():
         if unknown := own.keys() - defaults.keys():
             raise ValueError(f"models[{name!r}] has {sorted(unknown)}; its keys are {[*defaults]}.")
@@ -109,11 +117,34 @@ def _keywords_by_model(models: Any, shared: dict[str, Any]) -> dict[str, dict[st
         if not isinstance(model, str) or model not in KEYWORDS:
             raise ValueError(f"model must be one of {tuple(KEYWORDS)}; got {model!r}.")
         taken = {key: shared[key] for key in (*KEYWORDS[model], "bounds") if key in shared}
-        result[str(name)] = defaults | taken | dict(own) | {"model": model}
+        given = taken | dict(own) | {"model": model}
+        variants[str(name)] = [defaults | given]
+        if "attention" in KEYWORDS[model] and "attention" not in given:
+            variants[str(name)].append(defaults | given | {"attention": None})
         unused -= taken.keys()
     if unused:
-        raise ValueError(f"None of the models {list(result)} has the parameters {sorted(unused)}.")
-    return result
+        raise ValueError(f"None of the models {[*variants]} has the parameters {sorted(unused)}.")
+    return variants
+
+
+def _jobs(
+    groups: dict[Any, list[Problem]],
+    variants: dict[str, list[dict[str, Any]]],
+    n_learners: int,
+    seed: int,
+) -> Iterator[Job]:
+    for participant, problems in groups.items():
+        sessions = [problem.choices for problem in problems]
+        if not any(choices.n_choices for choices in sessions):
+            raise ValueError(
+                f"trials['response'] holds no response of participant {participant!r}."
+            )
+        for name, listed in variants.items():
+            for keywords in listed:
+                space = Space(keywords, [own.session for own in sessions], keywords["bounds"])
+                yield Job(
+                    participant, name, problems, ChoiceLoss(space, sessions, n_learners, seed)
+                )
 
 
 def _fit(
@@ -184,28 +215,36 @@ def _trial_rows(model: str, problem: Problem, prediction: Prediction) -> dict[st
     }
 
 
-def _table(
-    jobs: list[Job],
-    fits: list[ChoiceFit],
-    fitted: list[Values],
-    draws: list[list[dict[str, float]]],
-) -> Report:
-    statistics = ("n_choices", "n_parameters", "log_likelihood", "monte_carlo_error", "aic", "bic")
+def _trials(fitted: list[Fitted]) -> Report:
+    """By model, and then in the order of the user's rows."""
+    table = _stack(
+        [
+            _trial_rows(job.model, problem, prediction)
+            for job, _, predictions, _ in fitted
+            for problem, prediction in zip(job.problems, predictions, strict=True)
+        ]
+    )
+    _, first, models = np.unique(table["model"], return_index=True, return_inverse=True)
+    order = np.lexsort([table["row"], first[models]])
+    return Report((name, cells[order]) for name, cells in table.items())
+
+
+def _table(fitted: list[Fitted], refits: list[dict[str, float]]) -> Report:
+    """One row for each fit. ``refits`` holds equally many for each, one fit after another."""
     least: dict[Any, float] = {}
-    for job, fit in zip(jobs, fits, strict=True):
+    for job, _, _, fit in fitted:
         least[job.participant] = min(fit.bic, least.get(job.participant, np.inf))
-    rows, at_bounds = [], []
-    for job, fit, values, refits in zip(jobs, fits, fitted, draws, strict=True):
+    rows, at_bounds, n = [], [], len(refits) // len(fitted)
+    for j, (job, values, _, fit) in enumerate(fitted):
         row = {"participant": job.participant, "model": job.model}
-        row |= {name: getattr(fit, name) for name in statistics}
+        row |= {name: getattr(fit, name) for name in STATISTICS}
         row["delta_bic"] = fit.bic - least[job.participant]
         for label, estimate in job.loss.space.estimates(values).items():
             row[label] = estimate
-            for end, level in INTERVAL.items() if refits else ():
-                # An order statistic, since there is nothing between a number and infinity.
-                ordered = sorted(refit[label] for refit in refits)
-                rank = round(level * (len(refits) + 1))
-                row[f"{label}_{end}"] = ordered[np.clip(rank, 1, len(refits)) - 1]
+            # Order statistics, since there is nothing between a number and an infinite half-life.
+            if draws := sorted(refit[label] for refit in refits[j * n : (j + 1) * n]):
+                outside = max(0, round(TAIL * (n + 1)) - 1)
+                row |= {f"{label}_low": draws[outside], f"{label}_high": draws[-1 - outside]}
         rows.append({name: np.array([cell]) for name, cell in row.items()})
         at_bounds.append(", ".join(axis.label for axis in job.loss.space.at_bounds(values)))
     return Report(_stack(rows), at_bounds=np.array(at_bounds))
@@ -226,6 +265,10 @@ def fit_participants(
 ) -> Comparison:
     """Fit models to each participant's choices by maximum likelihood, and compare them.
 
+    The exemplar and prototype models are fitted with equal and with free attention, and the one
+    with the lower BIC is kept. Otherwise the rational model, which can mimic both when attention is
+    nearly equal, would win by its fewer parameters. Give ``attention`` to decide that yourself.
+
     Parameters
     ----------
     designs : Design, or dict of Design
@@ -244,7 +287,7 @@ def fit_participants(
         How many times each fitted model responds to the same trials and is fitted again, for 95%
         intervals of its parameters. Each time costs one fit; use 200 or more for a paper.
     n_learners, random_state
-        As for :func:`fit_choices`, which gives the same fit of a participant.
+        As for :func:`fit_choices`.
     n_jobs : int, default=None
         How many fits run at once. The result does not depend on it.
     verbose : int, default=0
@@ -268,51 +311,22 @@ def fit_participants(
     """
     check_running(n_learners, n_jobs, verbose)
     check_scalar(n_bootstrap, "n_bootstrap", Integral, min_val=0)
-    keywords, seed = _keywords_by_model(models, parameters), draw_seed(random_state)
+    variants, seed = _variants_by_model(models, parameters), draw_seed(random_state)
     groups: dict[Any, list[Problem]] = {}
     for problem in read_problems(designs, trials):
         together = pooled or problem.participant is None
         groups.setdefault(EVERYONE if together else problem.participant, []).append(problem)
-    jobs = []
-    for participant, problems in groups.items():
-        sessions = [problem.choices for problem in problems]
-        if not any(choices.n_choices for choices in sessions):
-            raise ValueError(
-                f"trials['response'] holds no response of participant {participant!r}."
-            )
-        for name, own in keywords.items():
-            space = Space(own, [choices.session for choices in sessions], own["bounds"])
-            jobs.append(
-                Job(participant, name, problems, ChoiceLoss(space, sessions, n_learners, seed))
-            )
-
-    with Progress(verbose, "Fits", len(jobs) * (1 + n_bootstrap)) as bar:
-        fitted, predictions = zip(
-            *_spread(_fit, [(job.loss,) for job in jobs], n_jobs, bar), strict=True
-        )
-        seeds = iter(spawn_seeds(seed, len(jobs) * n_bootstrap))
-        tasks = [
-            (job.loss, values, next(seeds))
-            for job, values in zip(jobs, fitted, strict=True)
-            for _ in range(n_bootstrap)
-        ]
+    jobs = list(_jobs(groups, variants, n_learners, seed))
+    best: dict[tuple[Any, str], Fitted] = {}
+    with Progress(verbose, "Fits", len(jobs) + len(groups) * len(variants) * n_bootstrap) as bar:
+        results = _spread(_fit, [(job.loss,) for job in jobs], n_jobs, bar)
+        for job, (values, predictions) in zip(jobs, results, strict=True):
+            key, fit = (job.participant, job.model), summarise(job.loss, values, predictions)
+            if key not in best or fit.bic < best[key].fit.bic:
+                best[key] = Fitted(job, values, predictions, fit)
+        fitted, seeds = list(best.values()), iter(spawn_seeds(seed, len(best) * n_bootstrap))
+        tasks = [(f.job.loss, f.values, next(seeds)) for f in fitted for _ in range(n_bootstrap)]
         refits = _spread(_refit, tasks, n_jobs, bar)
-
-    fits = list(map(summarise, (job.loss for job in jobs), fitted, predictions))
-    warn_if_noisy(fits)
-    draws = [refits[j * n_bootstrap : (j + 1) * n_bootstrap] for j in range(len(jobs))]
-    by_trial = _stack(
-        [
-            _trial_rows(job.model, problem, prediction)
-            for job, own in zip(jobs, predictions, strict=True)
-            for problem, prediction in zip(job.problems, own, strict=True)
-        ]
-    )
-    order = np.lexsort(
-        [by_trial["row"], (by_trial["model"][:, None] == [*keywords]).argmax(axis=1)]
-    )
-    return Comparison(
-        _table(jobs, fits, list(fitted), draws),
-        Report((name, cells[order]) for name, cells in by_trial.items()),
-        {(job.participant, job.model): fit for job, fit in zip(jobs, fits, strict=True)},
-    )
+    fits = {key: own.fit for key, own in best.items()}
+    warn_if_noisy(list(fits.values()))
+    return Comparison(_table(fitted, refits), _trials(fitted), fits)

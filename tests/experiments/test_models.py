@@ -89,7 +89,7 @@ def test_clustering_learners_match_the_oracle(model, half_life):
     options = {"numeric_prior": NORMAL, "half_life": half_life, "lapse": 0.1, "exponent": 2}
     simulation = ex.simulate(design, 0.3, betas[1:], model=model, n_learners=1, **label, **options)
     assert_responds(simulation, evidence, 2, 0.1)
-    assert 3 < simulation.partitions.max() < 18
+    assert 3 < simulation.partitions.max() < (simulation.partitions >= 0).sum() - 3
 
 
 @pytest.mark.parametrize("model", ["rational", "per_category"])

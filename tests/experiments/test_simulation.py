@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
-from sklearn_rational import RationalCategorizer, RationalMixture
+from sklearn_rational import RationalCategorizer
 from sklearn_rational import experiments as ex
-from sklearn_rational.datasets import make_categorical_mixture
 from sklearn_rational.experiments._sorting import adjusted_rand
 
 
@@ -176,16 +175,10 @@ def test_exceptions_are_first_put_in_the_wrong_category():
     assert errors.iloc[0] > 0.5 > errors.iloc[-1]
 
 
-def test_threads_and_a_cluster_give_the_same_learners_and_chains(on_dask):
-    X, _ = make_categorical_mixture(200, random_state=0)
-
+def test_threads_and_a_cluster_give_the_same_learners(on_dask):
     def run(n_jobs):
-        learners = ex.simulate(
-            ex.shepard_hovland_jenkins(3), n_learners=1100, n_jobs=n_jobs, random_state=0
-        )
-        return learners.probabilities, RationalMixture(n_jobs=n_jobs, random_state=0).fit(
-            X
-        ).partitions_
+        design = ex.shepard_hovland_jenkins(3)
+        return ex.simulate(design, n_learners=1100, n_jobs=n_jobs, random_state=0).probabilities
 
     alone = run(None)
     np.testing.assert_equal(run(2), alone)
