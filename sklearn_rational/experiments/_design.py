@@ -146,10 +146,8 @@ class Design:
     def blocks(self, blocks: Any) -> None:
         listed = list(blocks) if isinstance(blocks, Iterable) else self._usual_blocks(blocks)
         procedure = _lay_out(listed, self._features, len(self.labels))
-        shown = self._rows.take(procedure.stimuli)
-        self._session = Session.of(
-            self._features, shown, procedure.asked, procedure.feedback, procedure.learn
-        )
+        stimuli, asked, feedback, learn, *_ = procedure
+        self._session = Session.of(self._features, self._rows, stimuli, asked, feedback, learn)
         self._procedure, self._blocks = procedure, tuple(listed)
 
     @property

@@ -33,14 +33,23 @@ class Session:
 
     @classmethod
     def of(
-        cls, features: Features, shown: Rows, asked: IntArray, feedback: BoolArray, learn: BoolArray
+        cls,
+        features: Features,
+        stimuli: Rows,
+        positions: IntArray,
+        asked: IntArray,
+        feedback: BoolArray,
+        learn: BoolArray,
     ) -> Self:
-        """Lay out trials from the whole stimulus of each, with its label."""
+        """Lay out trials that show the labelled ``stimuli`` at these ``positions``."""
+        shown = stimuli.take(positions)
         trials = np.arange(len(asked))
         answers, cues, lessons = shown.codes[trials, asked], shown.codes.copy(), shown.codes.copy()
         cues[trials, asked] = MISSING
         lessons[~feedback] = cues[~feedback]
-        centre, span = _scale(shown.take(np.flatnonzero(learn)) if learn.any() else shown)
+        centre, span = _scale(
+            stimuli.take(np.unique(positions[learn] if learn.any() else positions))
+        )
         numbers = (shown.numbers - centre) / span
         rows = Rows(np.vstack([cues, lessons]), np.vstack([numbers, numbers]))
         schedule = Schedule(rows, asked.astype(np.int32), learn.astype(bool))

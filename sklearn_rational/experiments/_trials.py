@@ -229,4 +229,6 @@ def _choices(design: Design, table: Columns) -> Choices:
     for column in np.unique(asked):
         here = asked == column
         responses[here] = features.codes(cells[here], column, "trials['response']")
-    return Choices(Session.of(features, shown, asked, feedback, learn), responses)
+    return Choices(
+        Session.of(features, shown, np.arange(n_trials), asked, feedback, learn), responses
+    )

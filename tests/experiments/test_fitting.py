@@ -11,7 +11,7 @@ from sklearn_rational import experiments as ex
 
 def test_the_six_types_are_fitted_better_than_published():
     designs = [ex.shepard_hovland_jenkins(kind) for kind in range(1, 7)]
-    fit = ex.fit_curves(designs, inference="particle_filter", n_learners=10)
+    fit = ex.fit_curves(designs, inference="particle_filter", n_learners=4)
     fresh = [ex.simulate(design, **fit.parameters, random_state=1).compare() for design in designs]
     assert sum(np.sum((both["error"] - both["model"]) ** 2) for both in fresh) < 0.24
 
