@@ -306,7 +306,8 @@ def fit_participants(
     >>> from sklearn_rational.experiments import fit_participants, simulate, smith_minda
     >>> design = smith_minda(n_segments=4)
     >>> people = simulate(design, model="prototype", sensitivity=6, n_learners=2, random_state=0)
-    >>> fit_participants(design, people.trials(), ["exemplar", "prototype"]).summary()["n_best"]
+    >>> models = ["exemplar", "prototype"]
+    >>> fit_participants(design, people.trials(), models, attention=None).summary()["n_best"]
     array([0, 2])
     """
     check_running(n_learners, n_jobs, verbose)

@@ -63,9 +63,9 @@ def _ranked(elites: Elites) -> FloatArray:
 def _breed(ranked: FloatArray, rng: np.random.Generator) -> FloatArray:
     """Children of parents with log-uniform ranks: half mutated, half on a line between two."""
     first, second = ranked[((len(ranked) + 1) ** rng.random((2, BROOD))).astype(int) - 1]
-    sizes = rng.uniform(*np.log(STEPS), size=(BROOD, 1)) + STRETCH * rng.standard_normal(
-        first.shape
-    )
+    sizes = rng.uniform(
+        np.log(STEPS[0]), np.log(STEPS[1]), (BROOD, 1)
+    ) + STRETCH * rng.standard_normal(first.shape)
     steps, half = np.exp(sizes) * rng.standard_normal(first.shape), BROOD // 2
     steps[:half] *= LINE_NOISE
     steps[:half] += (second - first)[:half] * rng.uniform(*LINE, (half, 1))
