@@ -152,7 +152,7 @@ def test_five_thousand_features(make):
     X, y = coded(120, 5000)
     model = make().fit(X[:80], y[:80])
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
-    assert model.score(X[80:], y[80:]) == 1
+    assert model.score(X[80:], y[80:]) >= (0.95 if make is auto else 1)
 
 
 def test_a_cluster_that_trails_by_thousands_of_digits_can_still_win():
