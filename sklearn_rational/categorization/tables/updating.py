@@ -82,7 +82,7 @@ def _grown(encoder: Encoder, table: Table, seen: BoolArray, n_before: int) -> En
             if encoder.auto and text is not None:
                 warn_of_misreading(before, feature)
     for column, clock in table.clocks.items():
-        if (i := encoder.index.get(column)) is not None and not _has_held_numbers(encoder, i):
+        if column in encoder.index and not _has_held_numbers(encoder, i := encoder.index[column]):
             features[i] = replace(features.get(i, encoder.features[i]), clock=clock)
     encoder = encoder.changed(repeats=repeats) if table.texts and encoder.auto else encoder
     if not features:
