@@ -10,7 +10,7 @@ from sklearn_rational._compile import kernel
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.learning.refinement.scoring import (
-    NOBODYS,
+    NOBODYS, TINY,
     Replicas,
     normalise,
     score,
@@ -94,7 +94,8 @@ class RefinedClusters:
     @cached_property
     def impurities(self) -> FloatArray:
         """The part of P(label | cluster) that goes by the base rates; the rest is its class's."""
-        return self.label_strength / (np.maximum(self.tallies[0], 1) + self.label_strength)
+        strength = max(self.label_strength, TINY)  # so that no probability is 0 in float32
+        return strength / (np.maximum(self.tallies[0], 1) + strength)
 
     def label_probabilities(self, clusters: IntArray) -> FloatArray:
         """P(label | cluster), (len(clusters), n_classes)."""
