@@ -43,7 +43,8 @@ class Parameters(NamedTuple):
     weights: FloatArray  # (3, n_terms, n_clusters)
     attention: FloatArray  # (3, n_groups, n_clusters)
     relevance: FloatArray  # (3, n_groups)
-    table: FloatArray  # (n_terms, n_clusters)
+    centre: FloatArray  # (n_terms, n_clusters) the table when all weights are 0
+    table: FloatArray
     gradient: FloatArray  # of the loss by the table
     average: FloatArray  # of the recent tables; this is the result
 
@@ -60,7 +61,7 @@ class Rates(NamedTuple):
 @inlined
 def _build_table(geometry: Geometry, parameters: Parameters, averaging: float) -> None:
     kinds, starts, shares, spans, scales = geometry
-    weights, attention, relevance, table, _, average = parameters
+    weights, attention, relevance, centre, table, _, average = parameters
     zero = broadcast(table, 0)
     for k in range(0, table.shape[1], WIDTH):
         constant = load(weights, (VALUE, 0, k))
@@ -83,8 +84,9 @@ def _build_table(geometry: Geometry, parameters: Parameters, averaging: float) -
         store(table, (0, k), constant)
     for t in range(len(table)):
         for k in range(0, table.shape[1], WIDTH):
-            before = load(average, (t, k))
-            store(average, (t, k), before + (load(table, (t, k)) - before) * averaging)
+            now, before = load(table, (t, k)) + load(centre, (t, k)), load(average, (t, k))
+            store(table, (t, k), now)
+            store(average, (t, k), before + (now - before) * averaging)
 
 
 @inlined
@@ -104,7 +106,7 @@ def _take_step(
 ) -> None:
     """Carry the table's gradient back to the parameters, move them, and clear the gradient."""
     kinds, starts, shares, spans, scales = geometry
-    weights, attention, relevance, _, gradient, _ = parameters
+    weights, attention, relevance, _, _, gradient, _ = parameters
     zero = broadcast(gradient, 0)
     for g in range(len(kinds)):
         first, penalty, by_relevance = starts[g], penalties[0, g], zero

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.methods import Method
-from sklearn_rational.categorization.inference.simd import WIDTH, aligned_zeros, padded
+from sklearn_rational.categorization.inference.simd import WIDTH, padded
 from sklearn_rational.categorization.learning.refinement.attribution import importances
 from sklearn_rational.categorization.learning.refinement.folds import (
     make_folds,
@@ -17,11 +17,11 @@ from sklearn_rational.categorization.learning.refinement.folds import (
 )
 from sklearn_rational.categorization.learning.refinement.matching import match_columns
 from sklearn_rational.categorization.learning.refinement.model import DAMPING, RefinedClusters
+from sklearn_rational.categorization.learning.refinement.replica import make_geometry, side_by_side
 from sklearn_rational.categorization.learning.refinement.scoring import NOBODYS, Replicas
 from sklearn_rational.categorization.learning.refinement.seeding import (
+    Seeder,
     coupling_for,
-    n_kept,
-    seat,
     seated_rows,
 )
 from sklearn_rational.categorization.learning.refinement.terms import (
@@ -35,10 +35,8 @@ from sklearn_rational.categorization.learning.refinement.terms import (
 )
 from sklearn_rational.categorization.learning.refinement.training import (
     BETAS,
-    REPLICA_TABLES,
     Outcome,
     Training,
-    make_geometry,
     train,
 )
 from sklearn_rational.categorization.settings import Settings, feature_betas
@@ -46,6 +44,7 @@ from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 
 N_REPLICAS, USUAL_CLUSTERS = 4, 32
+REPLICA_TABLES = 15  # the memory of a replica in training, with its copies
 WIDE = 4000  # terms, from which half the usual clusters must do
 LEAST_GATE = 0.2  # lets a stream bring back a feature that the fit ignored
 SQUARE_A_ROW = 0.1  # the squared gradient that a stream takes a row of the fit to have had
@@ -78,40 +77,33 @@ def _method(settings: Settings, seed: int) -> Method:
     return settings._replace(n_particles=n_particles, n_sweeps=settings.n_sweeps or 0).method(seed)
 
 
-def _first_stage(
-    basis: Basis, rows: Batch, labels: IntArray, context: Context
-) -> tuple[float, IntArray, IntArray]:
-    """The coupling, each row's cluster or -1, and each cluster's class."""
-    seated = seated_rows(labels)
-    counts, settings = np.bincount(labels[seated]), context.settings
+def _seeder(basis: Basis, rows: Batch, labels: IntArray, context: Context) -> Seeder:
+    """The first stage, under the given coupling or one that suits the table's size."""
+    counts, settings = np.bincount(labels[seated_rows(labels)]), context.settings
     usual = max(USUAL_CLUSTERS // (2 if len(basis.values) > WIDE else 1), 2 * len(counts))
     coupling = settings.coupling or coupling_for(usual, counts)
-    n_columns = padded(n_kept(coupling, counts))
+    seeder = Seeder(
+        basis, rows, labels, coupling, _method(settings, context.seed), settings.n_sweeps
+    )
     require_memory(
-        4 * N_REPLICAS * REPLICA_TABLES * len(basis.values) * n_columns
+        4 * N_REPLICAS * REPLICA_TABLES * len(basis.values) * padded(seeder.n_sketched)
         + 8 * len(rows) * (row_length(basis, rows) + 2 * WIDTH),
         f"Learning {len(counts):,} classes from {len(rows):,} rows of "
         f"{len(context.encoder.names):,} columns",
     )
-    terms, seats = terms_of(basis, rows.take(seated)), np.full(len(rows), -1)
-    method = _method(settings, context.seed)
-    seats[seated], classes = seat(basis, terms, labels[seated], coupling, method)
-    return coupling, seats, classes
+    return seeder
 
 
-def _side_by_side(
+def _together(
     trained: Outcome, training: Training, codes: IntArray, class_weights: FloatArray
 ) -> Replicas:
-    """The replicas as one table. ``codes`` has the label's code for each class of the training."""
-    own, n = training.classes, len(trained.replicas)
-    own = np.where(own == NOBODYS, NOBODYS, codes[own.astype(np.intp)]).astype(np.float32)
-    table = aligned_zeros((len(training.geometry.spans), n * len(own)), np.float32)
-    np.concatenate([replica.table for replica in trained.replicas], axis=1, out=table)
+    """The replicas as one model. ``codes`` has the label's code for each class of the training."""
     as_trained = np.bincount(training.labels, training.folds.weights)
     tilts = np.ones(len(class_weights))
     tilts[codes] = class_weights[codes] / class_weights.sum() / (as_trained / as_trained.sum())
-    bounds, shares = len(own) * np.arange(n + 1), np.full(n, 1 / n)
-    return Replicas(table, bounds, shares, np.tile(own, n), trained.power, tilts)
+    replicas = side_by_side(trained.replicas, np.ones(N_REPLICAS), trained.power, tilts)
+    classes = np.append(codes, NOBODYS)[replicas.classes.astype(np.intp)]
+    return replicas._replace(classes=classes.astype(np.float32))
 
 
 def refine(batch: Batch, context: Context) -> tuple[RefinedClusters, IntArray]:
@@ -123,19 +115,21 @@ def refine(batch: Batch, context: Context) -> tuple[RefinedClusters, IntArray]:
     places = np.zeros(len(class_weights), np.int32)
     places[codes] = np.arange(len(codes))
     labels, basis = places[rows.rows.codes[:, LABEL]], make_basis(rows, encoder)
-    coupling, seats, classes = _first_stage(basis, rows, labels, context)
+    seeder = _seeder(basis, rows, labels, context)
 
     terms, n_terms, rng = terms_of(basis, rows), len(basis.values), np.random.default_rng(seed)
     folds = make_folds(terms, n_terms, labels, rows.weights, encoder, N_REPLICAS, rng)
     totals = tally(terms, np.zeros(len(rows)), folds.weights, (n_terms, 1))[:, 0]
     geometry, terms = make_geometry(basis, totals), without_firsts(basis, terms)
-    training = Training(geometry, terms, labels, folds, seats, classes, seed)
+    training = Training(geometry, terms, labels, folds, seed)
     candidates = [feature_betas(b, encoder) for b in ([settings.beta] if settings.beta else BETAS)]
-    trained = train(training, [betas[basis.features] for betas in candidates], n_jobs, verbose)
+    trained = train(
+        training, seeder, [betas[basis.features] for betas in candidates], n_jobs, verbose
+    )
 
-    replicas = _side_by_side(trained, training, codes, class_weights)
+    replicas = _together(trained, training, codes, class_weights)
     gates = np.mean([replica.gates for replica in trained.replicas], axis=0)
-    priors = coupling, candidates[trained.chosen], settings.beta_label
+    priors = seeder.coupling, candidates[trained.chosen], settings.beta_label
     matched, loss = match_columns(replicas, terms, rows.rows.codes[:, LABEL]), trained.loss
     del terms, training, trained
     model, seats = populate(Tables(basis, replicas, gates, *priors), matched, batch, rows)

@@ -59,7 +59,9 @@ def weigh_classes(batch: Batch, n_classes: int) -> FloatArray:
 
 def training_rows(batch: Batch, seed: int) -> Batch:
     """The distinct labelled rows in random order, or as many as are worth the time and memory."""
-    require_memory(BYTES_A_ROW * len(batch), f"Fitting {len(batch):,} rows at once (see partial_fit)")
+    require_memory(
+        BYTES_A_ROW * len(batch), f"Fitting {len(batch):,} rows at once (see partial_fit)"
+    )
     labels = batch.rows.codes[:, LABEL] + 1
     weights, tiny = np.where(labels > 0, batch.weights, 0), np.finfo(float).tiny
     if (weights != weights.round()).any():

@@ -15,16 +15,13 @@ from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.families.discrete import value_probabilities
 from sklearn_rational.categorization.families.layout import SIZE, Prior, make_prior
 from sklearn_rational.categorization.families.numeric import numeric_predictive
-from sklearn_rational.categorization.inference.simd import padded
 from sklearn_rational.categorization.learning.knots import Knots
 from sklearn_rational.categorization.learning.refinement.fitting import Tables, populate
 from sklearn_rational.categorization.learning.refinement.matching import match_columns
 from sklearn_rational.categorization.learning.refinement.model import RefinedClusters
+from sklearn_rational.categorization.learning.refinement.replica import Replica, side_by_side
 from sklearn_rational.categorization.learning.refinement.retuning import translated
 from sklearn_rational.categorization.learning.refinement.scoring import (
-    NEVER,
-    NOBODYS,
-    Replicas,
     score,
 )
 from sklearn_rational.categorization.learning.refinement.terms import (
@@ -171,16 +168,10 @@ def _exemplars(share: float, basis: Basis, scales: Stored, stored: Stored) -> It
     yield _lapse(basis, share * stored["lapses"])
 
 
-def _side_by_side(members: list[Member], power: float, n_classes: int) -> Replicas:
-    bounds = np.cumsum([0] + [padded(len(member.classes)) for member in members])
-    table = np.zeros((len(members[0].table), bounds[-1]), np.float32)
-    table[0], classes = NEVER, np.full(bounds[-1], NOBODYS, np.float32)
-    for start, member in zip(bounds, members, strict=False):
-        own = slice(start, start + len(member.classes))
-        table[:, own] = member.table - member.table.mean(axis=1, keepdims=True)
-        classes[own] = member.classes
-    shares = np.array([member.share for member in members])
-    return Replicas(table, bounds, shares / shares.sum(), classes, float(power), np.ones(n_classes))
+def _replica(member: Member) -> Replica:
+    """Centred, so that float32 keeps the differences between clusters."""
+    table = member.table - member.table.mean(axis=1, keepdims=True)
+    return Replica.of(table, member.classes, np.empty(0))
 
 
 def refined_from_format_1(
@@ -209,14 +200,15 @@ def refined_from_format_1(
     if committee["exemplars"]:
         members += _exemplars(shares[2], basis, scales, committee["exemplars"])
     members = members[:1] + [member for member in members[1:] if member.share > 0]
-    replicas = _side_by_side(members, committee["blend"]["power"], len(counts))
+    shares, power = np.array([member.share for member in members]), committee["blend"]["power"]
+    replicas = side_by_side([*map(_replica, members)], shares, power, np.ones(len(counts)))
 
     terms, beta = terms_of(basis, sample), state["_settings"]["beta"]
     given = priors["coupling"], feature_betas(beta or BETAS[0], encoder), NO_SMOOTHING
     tables = Tables(basis, replicas, np.full(len(basis.kinds), GATE), *given)
     model, new_seats = populate(tables, match_columns(replicas, terms, labels), sample, sample)
     first = Member(1, _counted(basis, scales, chains[0], prior), np.zeros(chains[0].shape[1], int))
-    table = _side_by_side([first], 1, 1).table
+    table = _replica(first).table
     score(
         table, terms, np.arange(len(codes)), scores := np.empty((len(codes), table.shape[1]), "f4")
     )

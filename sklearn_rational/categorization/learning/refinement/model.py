@@ -10,7 +10,8 @@ from sklearn_rational._compile import kernel
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.learning.refinement.scoring import (
-    NOBODYS, TINY,
+    NOBODYS,
+    TINY,
     Replicas,
     normalise,
     score,
