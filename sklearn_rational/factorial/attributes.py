@@ -44,11 +44,11 @@ def fitted_attributes(model: Model | SourceModel, channels: Channels) -> dict[st
 
 
 def _calm_variance(model: Model) -> FloatArray:
-    """Each channel's noise with all chains off; that of a Poisson count is its rate."""
+    """Each channel's noise with all chains off; that of a count follows from its rate."""
     variance, n = model.background.noise[0], model.n_gaussian
     if len(model.rotation.mirrors):
         variance = (model.rotation.undo(np.diag(np.sqrt(variance))) ** 2).sum(axis=1)
-    return np.append(variance, model.baseline[n:])
+    return np.append(variance, (model.baseline * (1 + model.dispersion))[n:])
 
 
 def _degrees_of_freedom(model: Model) -> float:

@@ -142,6 +142,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     _channels: Channels
     _model: Model | SourceModel
     n_chains_: int
+    n_chains_proba_: FloatArray
     components_: FloatArray
     baseline_: FloatArray
     source_shape_: float | None
@@ -479,7 +480,8 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
                 stacklevel=3,
             )
         self._model, self.init_scores_ = best.model, np.array([one.score for one in found])
-        vars(self).update(fitted_attributes(self._model, self._channels))
+        for name, value in fitted_attributes(self._model, self._channels).items():
+            setattr(self, name, value)
         if self.positive:  # rounding can leave a value on its bound just below zero
             self.baseline_, self.components_ = self.baseline_.clip(0), self.components_.clip(0)
 

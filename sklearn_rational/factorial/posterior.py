@@ -137,6 +137,7 @@ def _start(
         model.baseline,
         Disturbances(noise, drift, background.memory, background.spread),
         level,
+        model.dispersion,
     )
     if len(model.rotation.mirrors):  # bounds on the channels are none on their mixtures
         variance = priors.weight_variance.copy()

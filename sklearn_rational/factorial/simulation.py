@@ -37,7 +37,13 @@ def simulate(
     noise = background.noise[regime].T + (weights**2 * chains.chain_noise) @ (states - moves)
     gaussian = model.rotation.undo(rng.normal(level + load, np.sqrt(noise)))
 
-    events = rng.poisson(model.baseline[n:, None] + chains.weights[:, n:].T @ states)
+    rates = model.baseline[n:, None] + chains.weights[:, n:].T @ states
+    for rate, dispersion in zip(
+        rates, np.broadcast_to(model.dispersion, len(is_binary))[n:], strict=True
+    ):
+        if dispersion:
+            rate[:] = rng.gamma(rate / dispersion, dispersion)
+    events = rng.poisson(rates)
     return np.vstack([gaussian, np.where(is_binary[n:, None], events > 0, events)]), states
 
 

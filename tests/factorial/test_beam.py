@@ -41,6 +41,7 @@ def build(n_groups=2, n_gaussian=2, n_counts=0, regime_rates=((1, 0), (1, 0)), *
         changed(groups), rng.random(n_gaussian + n_counts), changed(background),
         terms.get("rotation", Rotation.identity(n_gaussian)), np.array(regime_rates, float),
         terms.get("blur", 0.0), np.full(n_gaussian, terms.get("floor", -np.inf)),
+        np.array(terms.get("dispersion", 0.0)),
     )  # fmt: skip
 
 
@@ -102,6 +103,8 @@ def density(readings, model, counts, regimes):
     rates = (model.baseline[:, None] + model.groups.weights.T @ counts)[n:]
     for y, rate, is_binary in zip(readings.values[n:], rates, readings.is_binary[n:], strict=True):
         pmf = stats.bernoulli.pmf(y, 1 - np.exp(-rate)) if is_binary else stats.poisson.pmf(y, rate)
+        if not is_binary and (odds := model.dispersion.max()):
+            pmf = stats.nbinom.pmf(y, rate / odds, 1 / (1 + odds))
         total *= np.nanprod(pmf)
     if not n:
         return total
@@ -153,6 +156,12 @@ TERMS = {
     "chain noise": (3, {"chain_noise": [0.5, 0.1]}),
     "tied": (3, {"copies": [3, 1]}),
     "counts and flags": (3, {"n_gaussian": 0, "n_counts": 2}),
+    "large counts": (3, {"n_gaussian": 0, "n_counts": 1, "weights": [[30], [9]], "on_rate": 0.9}),
+    "bursts": (3, {"n_gaussian": 0, "n_counts": 2, "dispersion": [1.5, 0]}),
+    "large bursts": (
+        3,
+        {"n_gaussian": 0, "n_counts": 1, "weights": 40, "on_rate": 0.9, "dispersion": [3.0]},
+    ),
     "all three kinds": (3, {"n_gaussian": 1, "n_counts": 2, "copies": [1, 2]}),
     "shared noise": (3, {"rotation": Rotation(np.array([0.5, 3.0]), np.array([[0.6, 0.8]]))}),
     "blur": (3, {"n_groups": 1, "blur": 0.4, "weights": [1.5, -1.0]}),
@@ -217,6 +226,12 @@ SIMULATED = {
     "drift": MOVING,
     "lag": {"lag": 0.5},
     "blur": {"blur": 0.4},
+    "dispersion": {
+        "n_gaussian": 1,
+        "n_counts": 1,
+        "weights": [[2, 3], [3, 1]],
+        "dispersion": [0, 2.0],
+    },
     "chain_noise": {"chain_noise": 0.2},
     "size_variance": {"size_variance": 0.3},
     "duration": {"duration": [1.5, 0.4]},
@@ -235,8 +250,9 @@ def test_a_simulated_series_is_likeliest_under_the_model_that_drew_it(name):
     readings = draw(model, 3000)[0]
 
     def score(factor):
-        if name == "blur":
-            return decoding.run_filter(readings, model._replace(blur=factor * model.blur))[2]
+        if name in Model._fields:
+            scaled = model._replace(**{name: factor * getattr(model, name)})
+            return decoding.run_filter(readings, scaled).log_likelihood
         part = "groups" if name in Groups._fields else "background"
         record = getattr(model, part)
         scaled = record._replace(**{name: factor * getattr(record, name)})

@@ -64,25 +64,27 @@ class Levels:
 
 
 class Events:
-    """A Poisson channel and a Bernoulli channel."""
+    """A Poisson channel, a dispersed one and a Bernoulli one."""
 
     def __init__(self):
-        readings, given = (
-            with_gap(np.zeros((2, N_STEPS)), 0, (False, True)),
-            Disturbances.white(0, 5),
+        given, dispersion = Disturbances.white(0, N_STEPS), np.array([0.0, 2, 0])
+        readings, weights = self.read(np.zeros((3, N_STEPS))), np.zeros((0, 3))
+        self.state = Additive(
+            readings, NO_CHAINS, weights, np.ones(3), given, np.ones(0), dispersion
         )
-        self.state = Additive(readings, NO_CHAINS, np.zeros((0, 2)), np.ones(2), given, np.ones(0))
+
+    def read(self, events):
+        return with_gap(np.array([*events[:2], events[2] > 0], float), 0, (False, False, True))
 
     def redraw(self, rng):
-        events = rng.poisson(
-            self.state.baseline[:, None] + self.state.weights.T @ self.state.states
-        )
-        self.state.observe(with_gap(np.array([events[0], events[1] > 0], float), 0, (False, True)))
+        rates = self.state.baseline[:, None] + self.state.weights.T @ self.state.states
+        rates[1] = rng.gamma(rates[1] / 2, 2)
+        self.state.observe(self.read(rng.poisson(rates)))
 
     def statistics(self):
         mean = RATE_SHAPE * WEIGHT_VARIANCE**0.5
         found = [*(self.state.weights - mean).sum(axis=0), *(self.state.baseline - mean)]
-        return dict(zip(["counts", "flags", "count base", "flag base"], found, strict=True))
+        return {f"rate {i}": excess for i, excess in enumerate(found)}
 
 
 class Sources:

@@ -4,16 +4,19 @@
     b_t = memory · (b_(t-1), b_(t-2)) + N(0, drift_t)
     events_t ~ Poisson(baseline + Σ_m s_tm w_m)                  in a count channel
 
+A dispersed count is negative binomial: a Poisson number of bursts, each of a logarithmic size.
+
 The sampler draws the chains s, the weights, the baseline, the background b and each channel's noise
-level c. The memory and the course of the variances over time are given. With no background and
-constant noise, the Gaussian channels are the published model with every amplitude fixed at 1.
+level c. The memory, the dispersion and the course of the variances are given. With no background
+and constant noise, the Gaussian channels are the published model with every amplitude fixed at 1.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import exprel, gammaln
 
+from sklearn_rational._running import require_memory
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.emissions.regression import WeightPosterior
@@ -53,9 +56,11 @@ class Additive(ChainState):
         baseline: FloatArray,
         disturbances: Disturbances,
         noise_level: FloatArray,
+        dispersion: FloatArray | float = 0.0,
     ) -> None:
         super().__init__(readings, states, weights, baseline)
         self.disturbances, self.noise_level = disturbances, noise_level
+        self.dispersion = dispersion + np.zeros(len(baseline))
         self.observe(readings)
         self.set_background(self.smooth(self.residual()).level)
 
@@ -66,6 +71,10 @@ class Additive(ChainState):
         self.channel += self.n
         self.events = np.ceil(readings.values[self.channel, self.step]).astype(int)
         self.is_flag = readings.is_binary[self.channel]
+        self.bursty = np.flatnonzero(self.dispersion[self.channel])
+        require_memory(40 * self.events[self.bursty].sum(dtype=float), "Sampling such large counts")
+        # The rate of bursts, for each unit of a count's mean.
+        self.exposure = (self.seen / exprel(np.log1p(self.dispersion))[:, None])[self.n :]
 
     def set_background(self, background: FloatArray) -> None:
         """Keep what every chain's update needs: each cell's precision, and its error times that."""
@@ -85,9 +94,13 @@ class Additive(ChainState):
         return np.vstack([chains, np.maximum(self.baseline[self.channel], LEAST_RATE)])
 
     def log_events(self, rate: FloatArray) -> FloatArray:
-        """The log probability of each count above zero, times exp(rate) and its factorial."""
+        """log y! P(y) / P(0) for each count y above zero."""
         flags = rate + np.log(-np.expm1(-rate))
-        return np.where(self.is_flag, flags, self.events * np.log(rate))
+        result = np.where(self.is_flag, flags, self.events * np.log(rate))
+        events, odds = self.events[self.bursty], self.dispersion[self.channel[self.bursty]]
+        shape = rate[self.bursty] / odds
+        result[self.bursty] = gammaln(events + shape) - gammaln(shape) - events * np.log1p(1 / odds)
+        return result
 
     def draw_weights(self, n_chains: int, priors: Priors, rng: np.random.Generator) -> FloatArray:
         weights, scale = priors.draw_weights(n_chains, rng), np.sqrt(priors.weight_variance)
@@ -100,7 +113,7 @@ class Additive(ChainState):
         if len(rates):
             off = np.delete(self.shares(), m, axis=0).sum(axis=0)
             gain = self.log_events(off + self.weights[m, self.channel]) - self.log_events(off)
-            log_odds += np.bincount(self.step, gain, len(log_odds)) - rates @ self.seen[self.n :]
+            log_odds += np.bincount(self.step, gain, len(log_odds)) - rates @ self.exposure
         return chain_path(log_odds, matrices, self.series.starts, rng)
 
     def set_chain(self, m: int, path: np.ndarray) -> None:
@@ -138,9 +151,9 @@ class Additive(ChainState):
         return log_likelihood
 
     def smooth(self, residual: FloatArray) -> kalman.Smoothed:
-        noise, *others = self.disturbances
+        noise, drift, memory, spread = self.disturbances
         noise = noise * self.noise_level[:, None]
-        return kalman.smooth(residual, noise, *others, self.series.starts)
+        return kalman.smooth(residual, noise, drift, memory, spread, self.series.starts)
 
     def _log_likelihood(self, design: FloatArray) -> float:
         """Of the readings given the chains and weights, with the background integrated out."""
@@ -152,7 +165,7 @@ class Additive(ChainState):
         gaussian -= self.seen[: self.n].sum() * np.log(2 * np.pi) / 2
         rates = np.vstack([self.weights, self.baseline])[:, self.n :]
         events = self.log_events(self.shares().sum(axis=0)) - gammaln(self.events + 1)
-        return float(gaussian + events.sum() - (rates * (design @ self.seen[self.n :].T)).sum())
+        return float(gaussian + events.sum() - (rates * (design @ self.exposure.T)).sum())
 
     def _weight_posterior(self, design: FloatArray, priors: Priors) -> WeightPosterior:
         noise, drift, memory, spread = self.disturbances
@@ -170,7 +183,8 @@ class Additive(ChainState):
                 white = np.empty((len(starts), n_terms + 1))
                 kalman.whiten(
                     np.ascontiguousarray(design.T), values[d], noise[d] * self.noise_level[d],
-                    drift[d], *memory[:, d], spread[d], starts, np.empty((2, n_terms + 1)), white,
+                    drift[d], memory[0, d], memory[1, d], spread[d], starts,
+                    np.empty((2, n_terms + 1)), white,
                 )  # fmt: skip
                 products = white[:, :-1].T @ white
                 gram[d], pull[d] = products[:, :-1], products[:, -1]
@@ -182,13 +196,19 @@ class Additive(ChainState):
     def _draw_rates(
         self, design: FloatArray, priors: Priors, rng: np.random.Generator
     ) -> FloatArray:
-        """Share the events among their causes, given which each rate is gamma distributed."""
+        """Share the bursts among their causes, given which each rate is gamma distributed."""
         shares = self.shares()
         rate = shares.sum(axis=0)
         # A flag stands for a first event, and those that come in the rest of the step.
         rest = np.maximum(rate + np.log1p(rng.random(len(rate)) * np.expm1(-rate)), 0)
         events = np.where(self.is_flag, 1 + rng.poisson(rest), self.events)
+        # Each event of a dispersed count starts a burst, or joins one as in a Chinese restaurant.
+        sizes = events[self.bursty]
+        owner = np.repeat(self.bursty, sizes)
+        n_earlier = np.arange(len(owner)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        shape = rate[owner] / self.dispersion[self.channel[owner]]
+        np.subtract.at(events, owner, rng.random(len(owner)) * (shape + n_earlier) > shape)
         caused = np.zeros((len(self.baseline), len(design)))
         np.add.at(caused, self.channel, rng.multinomial(events, (shares / rate).T))
-        exposure = design @ self.seen[self.n :].T + priors.weight_variance[self.n :] ** -0.5
+        exposure = design @ self.exposure.T + priors.weight_variance[self.n :] ** -0.5
         return rng.gamma(RATE_SHAPE + caused[self.n :].T) / exposure

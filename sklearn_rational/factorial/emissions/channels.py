@@ -150,7 +150,8 @@ def measure_channels(
     """Decide how to read X, of shape (steps, columns). Unless ``robust``, every cell counts."""
     n_columns, clean = X.shape[1], np.array(X, order="F")
     kind, (hold, window) = np.full(n_columns, GAUSSIAN), np.ones((2, n_columns), int)
-    sentinels, step = [np.empty(0)] * n_columns, np.zeros(n_columns)
+    sentinels: list[FloatArray] = [np.empty(0)] * n_columns
+    step = np.zeros(n_columns)
     for d, column in enumerate(clean.T):
         levels, n_each = np.unique(column[~np.isnan(column)], return_counts=True)
         if robust and n_each.max(initial=0) > 1:

@@ -102,11 +102,12 @@ def _integrated(
     """With one chain held off: the log density, ``pull``, and that chain's entry of ``gram``."""
     n_chains, n_steps = variances.shape
     (log_density, own), pulls = np.empty((2, n_steps)), np.empty_like(variances)
+    square = n_chains, n_chains
     for start, stop in step_ranges(weights, n_steps):
         _integrate(
             centred, weights, noise_variance, variances, skipped, start, stop,
-            np.zeros(len(centred), bool), *np.zeros((2, n_chains, n_chains)),
-            *np.empty((2, n_chains)), log_density, pulls, own,
+            np.zeros(len(centred), bool), np.zeros(square), np.empty(square),
+            np.empty(n_chains), np.empty(n_chains), log_density, pulls, own,
         )  # fmt: skip
     return log_density, pulls, own
 

@@ -18,7 +18,7 @@ BATCH_CELLS = 2_000_000
 def fill_gaps(values: FloatArray, model: Model) -> tuple[FloatArray, FloatArray]:
     """Fill (channels, steps) where the rotation needs it; also return the fills' log density."""
     rotation, n, log_density = model.rotation, model.n_gaussian, np.zeros(values.shape[1])
-    is_mixed = rotation.mirrors.any(axis=0)
+    is_mixed = np.count_nonzero(rotation.mirrors, axis=0) > 0
     is_gap = np.isnan(values[:n]) & is_mixed[:, None]
     is_gap[:, is_gap[is_mixed].all(axis=0)] = False  # nothing is there to fill them from
     if not is_gap.any():

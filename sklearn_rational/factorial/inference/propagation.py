@@ -63,12 +63,13 @@ def filter_sources(
     spike_odds = log_spike_odds(series, model.spike_rate)
     later = np.ones_like(on) if later is None else later
     grid, matrices = variance_grid(model.source_shape), _matrices(model)
+    square, (pull, column, sites, prior_odds) = (n_chains, n_chains), np.empty((4, n_chains))
     for start, stop in step_ranges(model.weights, n_steps):
         tick()
         _forward(
             centred, series.starts, spike_odds, model.weights, model.noise_variance, grid, matrices,
-            later, start, stop, np.zeros(n_channels, bool), *np.zeros((2, n_chains, n_chains)),
-            *np.empty((4, n_chains)), *beliefs,
+            later, start, stop, np.zeros(n_channels, bool), np.zeros(square), np.empty(square),
+            pull, column, sites, prior_odds, *beliefs,
         )  # fmt: skip
     beliefs.evidence[:] += np.log1p(-model.spike_rate)
     return beliefs

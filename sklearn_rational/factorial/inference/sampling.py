@@ -100,7 +100,7 @@ def named_draws(runs: list[Run], n_fitted: int) -> dict[str, np.ndarray]:
     """
     first, shape = runs[0].draws[0], (len(runs), len(runs[0].draws))
     draws = [draw for run in runs for draw in run.draws]
-    width = max(1, n_fitted + max(np.count_nonzero(draw.labels < 0) for draw in draws))
+    width = max(1, n_fitted + max(int((draw.labels < 0).sum()) for draw in draws))
     states = np.zeros((len(draws), first.states.shape[1], width), np.int8)
     weights = np.zeros((len(draws), width, len(first.baseline)))
     on_rate, stay_rate = np.zeros((2, len(draws), width))
@@ -109,7 +109,7 @@ def named_draws(runs: list[Run], n_fitted: int) -> dict[str, np.ndarray]:
         states[i][:, columns], weights[i, columns] = draw.states.T, draw.weights
         on_rate[i, columns], stay_rate[i, columns] = draw.on_rate, draw.stay_rate
     baseline = np.array([draw.baseline for draw in draws])
-    flat = {"states": states, "weights": weights, "baseline": baseline}
+    flat: dict[str, np.ndarray] = {"states": states, "weights": weights, "baseline": baseline}
     flat |= {"on_rate": on_rate, "stay_rate": stay_rate}
     return {name: array.reshape(*shape, *array.shape[1:]) for name, array in flat.items()}
 

@@ -219,7 +219,7 @@ class SourceSearch:
             draws.append(np.vstack([state.weights, state.baseline, state.noise_variance]))
         mean = np.mean(draws[n_sweeps // 2 :], axis=0)
         state.weights, state.baseline, state.noise_variance = mean[:-2], mean[-2], mean[-1]
-        state.keep_chains(state.states.any(axis=1))
+        state.keep_chains(np.flatnonzero(state.states.any(axis=1)))
 
     def births(self) -> Iterator[ICA]:
         """A source along the main direction of a stretch that is explained badly or by many."""
