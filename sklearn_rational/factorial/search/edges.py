@@ -15,6 +15,7 @@ MISMATCH = 0.15  # between the two ends of a pulse, as a share of its size
 SIZE_SPREAD = 0.05  # among the pulses of one chain
 FEWEST_BLIPS = 12  # pulses of one step; fewer of one size may be spikes that agree by chance
 LEAST_LASTING = 0.4  # the share of a cluster's pulses that outlast a step; in noise few do
+TOWERING = 20**2  # a squared size, in units of the noise, that its tails hardly ever reach
 MOST_LEVELS = 17
 
 
@@ -91,7 +92,7 @@ def recurring_pulses(signal: FloatArray, positive: bool) -> Iterator[Pulses]:
         agree = members[signs == (np.sign(signs.sum()) or 1)]
         n_long = np.count_nonzero((pulses.ends - pulses.begins)[agree] > 1)
         n_alike = np.count_nonzero(np.abs(np.log(np.abs(inner[centre]) / energy[centre] + 1e-9)) < 0.7)
-        is_lasting = n_long >= max(2, LEAST_LASTING * len(agree))
+        is_lasting = n_long >= max(2, LEAST_LASTING * len(agree) * (energy[centre] < TOWERING * n))
         if is_lasting or len(agree) >= max(FEWEST_BLIPS, 0.8 * n_alike) and energy[centre] > 50 * n:
             yield Pulses(*(field[agree] for field in pulses))
 

@@ -21,6 +21,8 @@ LAGS = (0.0, 0.5, 0.8, 0.9, 0.95)
 MOST_TURNS, LEAST_GAIN = 6, 3.0
 import os; WANDER = float(os.environ.get('W', 5))
 WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
+ALIKE = 0.1  # weights that differ by less than this share may be tied
+UNSEEN_LEVEL = 0.01  # nats a step
 SMALL_WANDER = 0.01
 USUAL_SIZE_VARIANCE = 0.03**2
 
@@ -64,6 +66,10 @@ class Regression(Conditional):
                 gram[d] = white.T @ white
         return gram
 
+    def energy(self) -> FloatArray:
+        """Each group's squared weight, in units of the calm noise."""
+        return self.groups.weights**2 @ (1 / self.background.noise[0]) + 1e-9
+
     def choose_lags(self) -> None:
         """Give each channel the lag that leaves the least squared error, by BIC."""
         costs = []
@@ -87,6 +93,13 @@ class Regression(Conditional):
         if self.priors.positive and len(self.rotation.mirrors):
             weights = np.maximum(self.rotation.undo(mode[:-1].T), 0)
             self.groups = self.groups._replace(weights=self.rotation.apply(weights).T)
+        groups = self.groups
+        if len(gram) > 1 and (groups.size_variance * self.energy() > 1).any():
+            # A run's size varies along one direction, so it hides only that much of a weight.
+            self.groups = groups._replace(size_variance=groups.size_variance / self.energy())
+            precision = self.gram(self.background.lag)[:, :-1, :-1]
+            precision += np.eye(n_terms) * (1 / self.width[:, None, None] + 1e-12 * precision)
+            self.groups = groups
         doubt = np.linalg.inv(precision).diagonal(axis1=1, axis2=2).T
         certainty = 1 / np.clip(doubt, 1 / precision.diagonal(axis1=1, axis2=2).T, self.width)
         return log_spike_and_slab(mode, certainty, self.width), (mode**2 * certainty)[:-1]
@@ -126,7 +139,7 @@ class Regression(Conditional):
     def refitted_groups(self, fit: kalman.Smoothed) -> Groups:
         """The same step for each group's variances, which stay just large enough to grow again."""
         groups, squares = self.groups, self.groups.weights**2
-        least = 0.01 / (squares @ (1 / self.background.noise[0]) + 1e-9)
+        least = 0.01 / self.energy()
         prompt = squares * (1 - self.background.lag) ** 2
         size = _stepped(
             np.maximum(groups.size_variance, least), self.switches, prompt,
@@ -227,6 +240,23 @@ def log_spike_and_slab(mode: FloatArray, certainty: FloatArray, width: FloatArra
     return (np.logaddexp(slab, -certainty * mode**2 / 2) - np.log(2)).sum(axis=0)
 
 
+def n_unseen_levels(groups: Groups, counts: np.ndarray) -> int:
+    """How many more equal chains there are than steps between the lowest and highest of their sum.
+
+    Such chains add no level, and would only mimic gating that is not Markov.
+    """
+    inner = groups.weights @ groups.weights.T
+    energy = inner.diagonal() + 1e-300
+    is_like = energy + energy[:, None] - 2 * np.abs(inner) < ALIKE**2 * energy
+    is_left, total = groups.duration[:, 1] == 0, 0
+    for m in np.flatnonzero(is_left):
+        like = np.flatnonzero(is_like[m] & is_left)
+        is_left[like] = False
+        if groups.copies[like].sum() > 1:
+            total += groups.copies[like].sum() - np.ptp(np.sign(inner[m, like]) @ counts[like])
+    return int(total)
+
+
 def oriented(model: Model, path: Path, flipped: BoolArray) -> tuple[Model, Path]:
     """The same fit, with on and off exchanged in these groups."""
     groups, counts = model.groups, path.counts.copy()
@@ -306,7 +336,7 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
         blur = (n_blurred + 0.1) / (n_switches + 2) * (0 < n == len(baseline))
         log_regimes += n_blurred * np.log(blur or 1) + (n_switches - n_blurred) * np.log1p(-blur)
         log_occam += log_regime_rates
-    log_occam += log_rates
+    log_occam += log_rates - UNSEEN_LEVEL * len(starts) * n_unseen_levels(groups, path.counts)
     model = model._replace(
         groups=groups, baseline=baseline, background=background, regime_rates=regime_rates, blur=blur
     )
