@@ -45,6 +45,7 @@ class NormalInverseWishart(NamedTuple):
     scale: FloatArray  # (n_columns, n_columns)
     tail_dof: float = TAIL_DOFS[-1]
     scale_cost: float = 0.0  # the Occam factor for the correlations in ``scale``, in nats
+    scale_rows: float = 0.0  # the rows' worth of evidence on which ``scale`` rests
 
     def posterior(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
         """Each cluster's mean, and the inverse of its expected precision."""
@@ -57,14 +58,24 @@ class NormalInverseWishart(NamedTuple):
         return means, covariances * (1 + 1 / self._mean_weights(moments))[:, None, None]
 
     def draw(self, moments: Moments, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
-        """Each cluster's mean and covariance, drawn from their posterior (Bartlett's method)."""
-        (means, scatters), columns = self._scatters(moments), np.arange(len(self.scale))
-        bartlett = np.tril(rng.standard_normal(scatters.shape), -1)
-        dofs = self.dof + moments.sizes[:, None] - columns
-        bartlett[:, columns, columns] = np.sqrt(rng.chisquare(dofs))
+        """Each cluster's mean and covariance, drawn from their posterior."""
+        means, scatters = self._scatters(moments)
+        bartlett = _wishart_roots(self.dof + moments.sizes, len(self.scale), rng)
         roots = np.linalg.solve(bartlett, _t(np.linalg.cholesky(scatters + self.dof * self.scale)))
         errors = (rng.standard_normal(means.shape)[:, None] @ roots)[:, 0]
         return means + errors / np.sqrt(self._mean_weights(moments))[:, None], _t(roots) @ roots
+
+    def with_drawn_scale(
+        self, moments: Moments, rng: np.random.Generator
+    ) -> "NormalInverseWishart":
+        """With a scale from a Wishart approximation to its posterior.
+
+        Where the clusters share one shape, this is all the uncertainty of their correlations.
+        """
+        fitted = self._with_scale(moments)
+        n_rows = np.array([fitted.scale_rows + len(self.scale)])
+        root = np.linalg.cholesky(fitted.scale) @ _wishart_roots(n_rows, len(self.scale), rng)[0]
+        return self._replace(scale=root @ root.T / n_rows)
 
     def log_evidence(self, moments: Moments) -> FloatArray:
         """Each cluster's log marginal likelihood given the u, less those of its scores one by one."""
@@ -152,7 +163,9 @@ class NormalInverseWishart(NamedTuple):
         values = np.linalg.eigvalsh(scale / np.outer(spreads, spreads)).clip(0)
         ridge, cost = _best_ridge(values, n_rows)
         scale = (n_rows * scale + ridge * np.diag(spreads**2)) / (n_rows + ridge)
-        return self._replace(scale=(scale + scale.T) / 2, scale_cost=cost)
+        return self._replace(
+            scale=(scale + scale.T) / 2, scale_cost=cost, scale_rows=n_rows + ridge
+        )
 
     def _best_dof(self, moments: Moments) -> float:
         scatters, b = self._scatters(moments)[1], self.n_scored
@@ -180,6 +193,13 @@ def _best_ridge(eigenvalues: FloatArray, n_rows: float) -> tuple[float, float]:
     shrunk = totals[best] / (n_rows + RIDGES[best])
     likelihood = -n_rows / 2 * (np.log(2 * shrunk) + eigenvalues / shrunk).sum()
     return float(RIDGES[best]), float(max(likelihood - evidence.max(), 0))
+
+
+def _wishart_roots(dofs: FloatArray, d: int, rng: np.random.Generator) -> FloatArray:
+    """For each dof, the Cholesky factor of a standard Wishart matrix (Bartlett's method)."""
+    roots, columns = np.tril(rng.standard_normal((len(dofs), d, d)), -1), np.arange(d)
+    roots[:, columns, columns] = np.sqrt(rng.chisquare(dofs[:, None] - columns))
+    return roots
 
 
 def _log_determinants(matrices: FloatArray) -> FloatArray:

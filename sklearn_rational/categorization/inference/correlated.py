@@ -131,6 +131,12 @@ class CorrelatedPrior:
         prior = replace(self, concentration=float(alphas[scores.argmax()]), discrete=discrete)
         return replace(prior, normal=self.normal.improved(prior._standardised(stats)[0])).as_given()
 
+    def with_drawn_scale(self, stats: Statistics, rng: np.random.Generator) -> "CorrelatedPrior":
+        """With the shape that the clusters share drawn anew, unless the user has given it."""
+        if not len(self.normal.scale) or not np.isnan(self.given.variances).all():
+            return self
+        return replace(self, normal=self.normal.with_drawn_scale(self._standardised(stats)[0], rng))
+
     def as_given(self) -> "CorrelatedPrior":
         """With each number that the user has fixed."""
         given, normal = self.given, self.normal

@@ -113,7 +113,8 @@ class CorrelatedPredictive:
         model, (index, places) = self.model, incomplete_rows(rows, gaps)
         rows = rows.take(index)
         for c in np.resize(rng.permutation(len(model.chains)), n_draws):
-            components = draw_components(model.prior, model.chains[c], 0, rng)
+            prior = model.prior.with_drawn_scale(model.chains[c], rng)
+            components = draw_components(prior, model.chains[c], 0, rng)
             fills = [gap.empty_fill() for gap in gaps]
             for chunk in model.chunks(len(index), 0):
                 drawn = drawn_cells(model, components, rows.take(chunk), rng, marks=False)

@@ -18,6 +18,7 @@ WIDTHS = 2.0 ** np.arange(-4, 3)  # tried, in interquartile ranges
 STRAIGHT = 100.0  # the width of a column that is not bent, in ranges
 LEAST_GAIN = 0.1  # nats a cell that bending must add to a normal fit
 LEAST_GAIN_IN_GROUPS = 0.02  # and to the fit of a few normal groups
+SLACK = 0.05  # nats a cell, within which the mildest bend is taken
 LEAST_VALUES = 8  # distinct ones, to judge a column's shape
 MOST_GROUPS, LEAST_GROUP = 4, 3  # normal groups that may explain a column, and knots in each
 LEAST_NOISE = 1e-6  # of a column's variance, so that equal numbers have a finite density
@@ -141,7 +142,8 @@ def _best_bends(quantiles: FloatArray, steps: FloatArray) -> tuple[FloatArray, F
         1 / np.hypot(offsets, widths[..., None]),
     )
     losses = np.log(points.std(axis=2)) - np.log(slopes).mean(axis=2)
-    best = np.arange(len(losses)), losses.argmin(axis=1)
+    good = losses <= losses.min(axis=1, keepdims=True) + SLACK
+    best = np.arange(len(losses)), np.where(good, losses - np.log(widths), np.inf).argmin(axis=1)
     bent = losses[best] < np.log(quantiles.std(axis=1)) - LEAST_GAIN
     for j, k in zip(best[0][bent], best[1][bent], strict=True):
         # Separate groups look skewed or heavy-tailed too, and a bend would deform each.

@@ -5,11 +5,32 @@ from scipy import sparse
 
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.conditioning import Cells
-from sklearn_rational.categorization.inference.correlated import CorrelatedPrior
+from sklearn_rational.categorization.inference.correlated import (
+    CorrelatedPrior,
+    Statistics,
+    complete,
+    weigh,
+)
 from sklearn_rational.categorization.rows import MISSING
 
+N_GUESSING_STEPS = 5
 N_AXES, N_POWERS = 12, 4
 RARITY_POWER = 0.25  # halfway to the chi-squared distance, in which rare values would dominate
+
+
+def first_guess(
+    cells: Cells, prior: CorrelatedPrior, earlier: Statistics, rng: np.random.Generator
+) -> Cells:
+    """The rows with their gaps drawn as if one cluster held them all.
+
+    Where a cluster has few values of a column, EM stays near the guess, so the mean would not do.
+    """
+    if not np.isnan(cells.points).any():
+        return cells
+    earlier = stats = earlier.mixed(np.ones((1, len(earlier.sizes))))
+    for _ in range(N_GUESSING_STEPS):
+        stats = earlier.plus(weigh(cells, prior.components(stats, np.ones(1)), count=True).stats)
+    return complete(cells, prior.components(stats), rng)[0]
 
 
 def principal_components(
@@ -22,7 +43,7 @@ def principal_components(
     values, ends = names[observed], np.append(0, observed.sum(axis=1).cumsum())
     scales = (prior.discrete.shares**-RARITY_POWER)[values]
     indicators = sparse.csr_array((scales, values, ends), (len(shares), n_values))
-    points, scores = np.nan_to_num(cells.points), rng.normal(size=(len(shares), N_AXES))
+    points, scores = cells.points, rng.normal(size=(len(shares), N_AXES))
     for _ in range(N_POWERS):
         scores = shares[:, None] * (scores - shares @ scores)
         loadings = np.vstack([indicators.T @ scores, points.T @ scores])

@@ -8,6 +8,7 @@ looks again at the rows that fit no cluster.
 Work is counted as rows times ``CorrelatedPrior.work_a_row``.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,10 +27,14 @@ from sklearn_rational.categorization.inference.correlated import (
 )
 from sklearn_rational.categorization.inference.simd import WIDTH, padded
 from sklearn_rational.categorization.learning.clustering.coding import Coding
-from sklearn_rational.categorization.learning.clustering.cutting import cut, principal_components
+from sklearn_rational.categorization.learning.clustering.cutting import (
+    cut,
+    first_guess,
+    principal_components,
+)
 from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.learning.clustering.prior import first_prior, widened
-from sklearn_rational.categorization.learning.clustering.search import MOST_PIECES, Search
+from sklearn_rational.categorization.learning.clustering.search import MOST_PIECES, Search, Solution
 from sklearn_rational.categorization.learning.pooling import pooled
 from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.settings import Settings
@@ -155,8 +160,9 @@ class Learner:
         seen = np.bincount(cells.values.ravel() - MISSING, weights, 1 + earlier.counts.shape[1])[1:]
         discrete = model.prior.discrete.centred(seen + earlier.counts.sum(axis=0))
         prior = replace(model.prior, discrete=discrete)
-        points = principal_components(cells, prior, rng)
-        search = Search(cells, points, prior, earlier, self.settings.n_clusters, progress)
+        filled = first_guess(cells, prior, earlier, rng)
+        points = principal_components(filled, prior, rng)
+        search = Search(cells, filled, points, prior, earlier, self.settings.n_clusters, progress)
         best = search.run(rng)
         model = replace(
             model,
@@ -167,7 +173,9 @@ class Learner:
         )
         if len(earlier.sizes) or self.settings.n_clusters:
             return model, [best.own.take(~best.origins.any(axis=1))] * len(model.chains)
-        return model, _finer_cuts(model, cells, points, rng)
+        return model, [
+            *_chain_starts(search, best, len(model.chains), bool(model.coding.named), rng)
+        ]
 
     def _swept(
         self,
@@ -184,6 +192,7 @@ class Learner:
             n_sweeps = np.clip(SWEEP_WORK // (len(cells.weights) * prior.work_a_row), *N_SWEEPS)
         n_sticks = 0 if self.settings.n_clusters else blocked_gibbs.N_STICKS
         for _ in range(1 + n_sweeps * (len(born.sizes) > 0)):
+            prior = prior if len(earlier.sizes) else prior.with_drawn_scale(stats, rng)
             stats, seats = blocked_gibbs.sweep(cells, prior, earlier, stats, n_sticks, rng)
             progress.advance(0)
         progress.advance(len(firsts))
@@ -201,16 +210,25 @@ class Learner:
         return self._labelled(model.take(np.flatnonzero(members)), batch)
 
 
-def _finer_cuts(
-    model: CorrelatedMixture, cells: Cells, points: FloatArray, rng: np.random.Generator
-) -> list[Statistics]:
-    """A start for each chain. Sweeps empty needless clusters far sooner than they find new ones."""
-    n_clusters, work = len(model.members), len(cells.weights) * model.prior.work_a_row
-    n_pieces = FINER * n_clusters + 1
-    if model.coding.named:
-        n_pieces = max(FINER_WITH_NAMES * n_clusters, WIDTH - blocked_gibbs.N_STICKS)
-    n_pieces = min(n_pieces, MOST_PIECES, PIECES_WORK // work, np.sqrt(cells.weights.sum()))
-    drawn, seats, us = complete(cells, model.best, rng)
-    drawn, n_values = drawn._replace(values=cells.values), len(model.prior.discrete.shares)
-    cuts = (cut(points, cells.weights, seats, int(n_pieces), 1, rng) for _ in model.chains)
-    return [tally(drawn, pieces, us, int(pieces.max()) + 1, n_values) for pieces in cuts]
+def _chain_starts(
+    search: Search, best: Solution, n_chains: int, has_names: bool, rng: np.random.Generator
+) -> Iterator[Statistics]:
+    """Finer cuts of the clusters, as sweeps empty needless ones far sooner than they find new ones.
+
+    Gaps start as draws from one cluster for all rows. Where a column is mostly missing, the best
+    solution's own guess is chance, and chains that all kept near it would seem too sure.
+    """
+    cells, prior, n_values = search.cells, best.prior, len(best.prior.discrete.shares)
+    n_pieces = FINER * len(best) + 1
+    if has_names:
+        n_pieces = max(FINER_WITH_NAMES * len(best), WIDTH - blocked_gibbs.N_STICKS)
+    n_pieces = min(n_pieces, MOST_PIECES, PIECES_WORK // search.work, np.sqrt(cells.weights.sum()))
+    seats, drawn, us = best.seats, cells, np.ones(len(cells.weights))
+    as_one, vague = tally(search.filled, 0 * seats, us, 1, n_values), search.prior
+    for _ in range(n_chains):
+        if search.filled is not cells:
+            drawn = complete(cells, blocked_gibbs.draw_components(vague, as_one, 0, rng), rng)[0]
+        pieces = cut(search.points, cells.weights, seats, int(n_pieces), 0, rng)
+        yield tally(
+            drawn._replace(values=cells.values), pieces, us, int(pieces.max()) + 1, n_values
+        )

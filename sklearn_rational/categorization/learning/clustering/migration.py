@@ -12,7 +12,6 @@ import numpy as np
 
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.families.centred import Dirichlet
-from sklearn_rational.categorization.families.correlated import MEAN_WEIGHTS
 from sklearn_rational.categorization.families.layout import SIZE, Prior
 from sklearn_rational.categorization.families.numeric import numeric_predictive
 from sklearn_rational.categorization.inference.correlated import CorrelatedPrior, Statistics
@@ -26,6 +25,7 @@ from sklearn_rational.categorization.settings import Settings
 from sklearn_rational.categorization.tables.encoder import Encoder
 
 TAIL_DOF = 32.0  # stands in for the Student-t of each column
+MEAN_WEIGHT = 0.02  # so low that the pull of the prior's mean adds next to no correlation
 
 
 def mixture_from_format_1(state: dict[str, Any], encoder: Encoder) -> CorrelatedMixture:
@@ -141,9 +141,8 @@ def _with_old_numbers(
 ) -> CorrelatedPrior:
     shape, scale = prior.discrete, np.append(np.ones(prior.normal.n_scored), variances)
     betas = shape.each_column(pseudo) / shape.widths
-    weight = np.clip(np.median(np.append(old.normal[:, 2], 1)), *MEAN_WEIGHTS)
     normal = prior.normal._replace(
-        mean_weight=float(weight), dof=len(scale) + 1.0, scale=np.diag(scale), tail_dof=TAIL_DOF
+        mean_weight=MEAN_WEIGHT, dof=len(scale) + 1.0, scale=np.diag(scale), tail_dof=TAIL_DOF
     )
     discrete = Dirichlet(shape.starts, shape.normalised(pseudo), betas)
     return replace(prior, concentration=old.concentration, discrete=discrete, normal=normal)
@@ -163,10 +162,8 @@ def _statistics(
         variances * (normal.dof + n) / (1 + 1 / weights) - normal.dof * normal.scale.diagonal()[b:]
     )
     score_means, score_variances = prior.score_moments(counts)
-    centres = np.hstack([score_means, means * weights / n, np.ones_like(n)])
+    centres = np.hstack([score_means, means, np.ones_like(n)])
     products = n[:, :, None] * centres[:, :, None] * centres[:, None]
-    # The pull of the prior's mean would add a correlation, which the old model did not have.
-    products[:, b:-1, b:-1] = weights[:, :, None] * means[:, :, None] * means[:, None]
     columns = np.arange(len(normal.scale))
     products[:, columns, columns] += np.hstack([n * score_variances, scatters.clip(0)])
     return Statistics(sizes, np.ascontiguousarray(counts), products)

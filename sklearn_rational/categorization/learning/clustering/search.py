@@ -19,6 +19,7 @@ from sklearn_rational.categorization.inference.conditioning import Cells
 from sklearn_rational.categorization.inference.correlated import (
     CorrelatedPrior,
     Statistics,
+    complete,
     n_numbers,
     tally,
     weigh,
@@ -41,7 +42,6 @@ TEMPERING = 0.25  # the power of the shares under which distant clusters overlap
 SETTLED = 10  # earlier rows, from which a cluster is no longer merged with another such
 LEAST_SIZE = 0.3  # of a cluster, in rows
 K_MEANS_STEPS = 5
-GAP_VARIANCE = 0.5  # of a standardised number, before anything is known about it
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ class Search:
     """The rows to be clustered, and what constrains their clusters."""
 
     cells: Cells
+    filled: Cells  # with a first guess in each gap
     points: FloatArray  # the rows' principal components
     prior: CorrelatedPrior
     earlier: Statistics
@@ -84,7 +85,7 @@ class Search:
         return solution.own.plus(self.earlier.mixed(solution.origins))
 
     @property
-    def _work(self) -> int:
+    def work(self) -> int:
         """Of one step of EM, for one cluster."""
         return len(self.cells.weights) * self.prior.work_a_row
 
@@ -102,7 +103,7 @@ class Search:
             if best is (best := self._round(best, n_pieces, FIRST_STEPS, 1, rng)):
                 break
         # Early merges are judged under a prior that is still rough, so a few may be wrong.
-        n_splits = 0 if len(self.earlier.sizes) else min(SPLITTING_WORK // self._work, MOST_SPLITS)
+        n_splits = 0 if len(self.earlier.sizes) else min(SPLITTING_WORK // self.work, MOST_SPLITS)
         for _ in range(n_splits):
             n_pieces, fewest = 1 + int(SPLIT_GROWTH * len(best)), max(1, len(best) - PATIENCE)
             best = self._round(best, n_pieces, SPLITTING_STEPS, fewest, rng)
@@ -124,7 +125,7 @@ class Search:
                 break
             last = self.refined(fewer, n_steps[1])
             best = last if self.n_clusters or last.log_evidence > best.log_evidence else best
-        best = self.refined(best, int(np.clip(POLISHING_WORK // self._work, *POLISHING_STEPS)))
+        best = self.refined(best, int(np.clip(POLISHING_WORK // self.work, *POLISHING_STEPS)))
         return best if known is None or best.log_evidence > known.log_evidence else known
 
     def _cut(self, known: Solution | None, n_pieces: int, rng: np.random.Generator) -> Solution:
@@ -134,11 +135,16 @@ class Search:
             (self.prior, np.zeros(n_rows, int)) if known is None else (known.prior, known.seats)
         )
         pieces = n_earlier + cut(self.points, cells.weights, seats, n_pieces, K_MEANS_STEPS, rng)
-        gaps, n = np.isnan(cells.points), int(pieces.max()) + 1
-        filled = cells._replace(
-            points=np.where(gaps, 0, cells.points), noise=np.where(gaps, GAP_VARIANCE, cells.noise)
+        filled, n = self.filled, int(pieces.max()) + 1
+        if known is not None:
+            filled = complete(cells, prior.components(self.statistics(known)), rng)[0]
+        own = tally(
+            filled._replace(values=cells.values),
+            pieces,
+            np.ones(n_rows),
+            n,
+            len(prior.discrete.shares),
         )
-        own = tally(filled, pieces, np.ones(n_rows), n, len(prior.discrete.shares))
         prior = prior.improved(own) if known is None and not n_earlier else prior
         return Solution(prior, own, np.eye(n, n_earlier), np.empty((0, n)))
 
