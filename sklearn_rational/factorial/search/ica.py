@@ -24,7 +24,8 @@ from sklearn_rational.factorial.series import Priors, Readings, Tick
 from sklearn_rational.factorial.tasks import Tasks
 
 SPIKE_RATE = 1e-3
-SHAPES = (0.125, 0.25, 0.5, 1.0)  # what "auto" chooses from, in this order
+SHAPES = (0.125, 0.25, 0.5, 1.0)  # what "auto" chooses from
+FIRST_SHAPE = 0.25  # for counting sources; under a smaller one, a surplus source fills in the body
 SHAPE_MARGIN = 0.08  # nats an on-step; heavier tails bridge the gaps between a speaker's words
 LEAST_ROBUST_NOISE = 0.1  # in standard units; with less, EM stalls and chains patch its errors
 LEAST_ON_STEPS = 20  # a rarer chain is charged as much
@@ -32,7 +33,7 @@ SCALE_PRIOR_STEPS = 5  # the weight of a source's present scale against its draw
 MAX_ROUNDS = 30
 STAGE_SWEEPS = 10  # of EM, between two looks at the score
 TRIAL_STAGES, FINAL_STAGES = 3, 3
-N_BIRTHS = 4  # that must fail in a row
+N_BIRTHS = 4, 12  # that must fail in a row: on FIRST_STRETCHES, and at most on a shorter series
 N_MERGES = 2
 WINDOW = 16  # steps, from which a birth takes its direction
 SPIKE_QUANTILE = 0.98  # louder steps are scaled down to it, or spikes would draw every birth
@@ -43,7 +44,7 @@ N_QUANTILES = 4096
 
 def no_sources(priors: Priors) -> SourceModel:
     baseline, none = np.maximum(0, priors.least_baseline), np.empty(0)
-    weights, shape = np.empty((0, len(baseline))), priors.source_shape or SHAPES[0]
+    weights, shape = np.empty((0, len(baseline))), priors.source_shape or FIRST_SHAPE
     spike_rate = SPIKE_RATE if priors.robust else 0.0
     return SourceModel(weights, baseline, np.ones(len(baseline)), none, none, shape, spike_rate)
 
@@ -79,7 +80,10 @@ def search_sources(
         model = search.state.model(priors.given)
         if chosen.all() or (len(model.weights) <= n_before and chosen.sum() > FIRST_STRETCHES):
             break
-    by_count = {n_chains: 0.0} if n_chains else search.by_count
+    by_count = {n_chains: 0.0} if n_chains else dict(search.by_count)
+    if priors.source_shape is None and search.n_chains:
+        search.choose_shape()
+        model = search.state.model(priors.given)
     if not chosen.all():
         search = SourceSearch(series, model, priors, n_chains, rng, tick)
     search.run_em(search.state, STAGE_SWEEPS * (FINAL_STAGES if chosen.all() else 1))
@@ -140,7 +144,6 @@ class SourceSearch:
     ) -> None:
         self.priors, self.n_wanted, self.rng, self.tick = priors, n_chains, rng, tick
         self.state: ICA = _Tabulated.decoded(series, start, tick)
-        self.first_shape = start.source_shape
         self.by_count: dict[int, float] = {}  # the best score seen with each number of chains
         self.polish(1)
 
@@ -160,16 +163,13 @@ class SourceSearch:
             while not self.n_wanted and any(map(self.attempt, self.deaths())):
                 pass
             if self.n_chains in ({self.n_wanted} if self.n_wanted else counts):
-                if self.priors.source_shape is None and self.n_chains:
-                    self.choose_shape()
                 return True
             counts.add(self.n_chains)
         return False
 
     def evaluate(self, state: ICA) -> float:
         score, count = score_sources(state, self.priors), len(state.weights)
-        if state.source_shape == self.first_shape:  # the counts were not compared under any other
-            self.by_count[count] = max(score, self.by_count.get(count, -np.inf))
+        self.by_count[count] = max(score, self.by_count.get(count, -np.inf))
         return score
 
     def polish(self, n_stages: int) -> None:
@@ -223,7 +223,8 @@ class SourceSearch:
 
     def births(self) -> Iterator[ICA]:
         """A source along the main direction of a stretch that is explained badly or by many."""
-        for attempt in range(N_BIRTHS):
+        shortness = FIRST_STRETCHES * STRETCH / len(self.state.series.starts)
+        for attempt in range(int(np.clip(N_BIRTHS[0] * shortness, *N_BIRTHS))):
             state = self.state.copy()
             spread = np.sqrt(state.noise_variance)[:, None]
             signal = state.centred / spread
@@ -264,9 +265,12 @@ class SourceSearch:
             yield trial
 
     def choose_shape(self) -> None:
-        """Move towards Laplace sources for as long as that clearly raises the score."""
-        for shape in (shape for shape in SHAPES if shape > self.state.source_shape):
-            trial = self.state.copy()
-            trial.source_shape = shape
-            if not self.attempt(trial, SHAPE_MARGIN * trial.states.sum()):
-                break
+        """Double the shape while that gains the margin, or else halve it while that loses less."""
+        for factor in (2, 1 / 2):
+            while (shape := factor * self.state.source_shape) in SHAPES:
+                trial = self.state.copy()
+                trial.source_shape = shape
+                if not self.attempt(trial, np.log2(factor) * SHAPE_MARGIN * trial.states.sum()):
+                    break
+            if self.state.source_shape != FIRST_SHAPE:
+                return
