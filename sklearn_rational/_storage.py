@@ -23,6 +23,9 @@ def record(name: str) -> Callable[[Record], Record]:
     """Let a dataclass or named tuple be stored, as a dict of its fields, under ``name``."""
 
     def register(cls: Record) -> Record:
+        taken = _CLASSES.get(name, cls)
+        if (taken.__module__, taken.__name__) != (cls.__module__, cls.__name__):  # not a reload
+            raise ValueError(f"The stored name {name!r} is taken by {taken}.")
         _CLASSES[name], _NAMES[cls] = cls, name
         return cls
 
