@@ -1,6 +1,7 @@
 """Plots as scikit-learn style ``Display`` classes. They need Matplotlib, the ``plot`` extra."""
 
 from sklearn_rational.plot._clusters import ClusterProfileDisplay, FeatureRelevanceDisplay
+from sklearn_rational.plot._contributions import ContributionsDisplay
 from sklearn_rational.plot._experiments import CategoryLearningDisplay, ModelComparisonDisplay
 from sklearn_rational.plot._series import ChainsDisplay, ChainWeightsDisplay, SamplerTraceDisplay
 
@@ -9,6 +10,7 @@ __all__ = [
     "ChainWeightsDisplay",
     "ChainsDisplay",
     "ClusterProfileDisplay",
+    "ContributionsDisplay",
     "FeatureRelevanceDisplay",
     "ModelComparisonDisplay",
     "SamplerTraceDisplay",

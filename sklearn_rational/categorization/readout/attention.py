@@ -30,6 +30,15 @@ MOST_MEMBERS, MOST_NAMED = 0.7, 3  # values are named until they cover this shar
 TAIL = 0.1  # of the members lie beyond each end of a number's range
 
 
+def shown_number(encoder: Encoder, feature: Feature, number: float) -> str:
+    """A number as its column holds it."""
+    if feature.order:
+        return shown(feature.order[round(number)])
+    value = encoder.shown_numbers(feature, np.array([number]))[0]
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return f"{value:.0f}" if is_whole else shown(value)
+
+
 @dataclass(frozen=True)
 class Portraits:
     """What the members of each cluster are like, and which features the cluster attends to."""
@@ -80,12 +89,6 @@ class Portraits:
     def _terms(self, g: int) -> slice:
         return slice(*self.model.basis.starts[g : g + 2])
 
-    def _number(self, feature: Feature, number: float) -> str:
-        if feature.order:
-            return shown(feature.order[round(number)])
-        value = self.encoder.shown_numbers(feature, np.array([number]))[0]
-        return f"{value:.0f}" if isinstance(value, float) and value.is_integer() else shown(value)
-
     def _range(self, feature: Feature, g: int, k: int) -> str:
         knots, own, overall = (
             values[self._terms(g)][1:]
@@ -93,7 +96,7 @@ class Portraits:
         )
         low, high = np.searchsorted(own.cumsum(), own.sum() * np.array([TAIL, 1 - TAIL]))
         below, above = overall[:low].sum(), overall[high + 1 :].sum()
-        least, most = self._number(feature, knots[low]), self._number(feature, knots[high])
+        least, most = shown_number(self.encoder, feature, knots[low]), shown_number(self.encoder, feature, knots[high])
         if least == most:
             return f"{feature.name} = {least}"
         # An end that leaves out few of all the rows says nothing.

@@ -5,16 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from sklearn_rational._report import shown
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.categorization.families.discrete import value_probabilities
 from sklearn_rational.categorization.families.layout import SIZE
 from sklearn_rational.categorization.families.numeric import numeric_predictive
 from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.learning.refinement.attribution import Cells
+from sklearn_rational.categorization.readout.attention import shown_number
 from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
-from sklearn_rational.categorization.tables.features import ONE_HOT
+from sklearn_rational.categorization.tables.features import ONE_HOT, SPARSE
 
 FEWEST_ROWS, MOST_ROWS, MOST_CELLS = 8, 512, 2**24  # drawn, and predicted in all
 
@@ -48,6 +50,23 @@ def typical_rows(posterior: Posterior, seed: int) -> Batch:
         freedom, location, scale = numeric_predictive(drawn, prior, j)
         numbers[:, j] = location + scale * rng.standard_t(np.maximum(freedom, 1))
     return Batch(Rows(codes, numbers), np.ones(n))
+
+
+def cell_names(batch: Batch, encoder: Encoder) -> list[str]:
+    """Each feature's name with its value in the first row."""
+    (codes, *_), (numbers, *_) = encoder_rows = batch.rows
+    numbers = numbers if encoder.auto else encoder.scales.decode(encoder_rows.numbers)[0]
+    flags, names = iter([] if batch.sparse is None else batch.sparse[:1].toarray()[0]), []
+    for feature in encoder.features:
+        text = "unknown"
+        if feature.kind == SPARSE:
+            text = shown(next(flags))
+        elif feature.number_slot >= 0 and not np.isnan(number := numbers[feature.number_slot]):
+            text = shown_number(encoder, feature, number)
+        elif feature.slot >= 0 and codes[feature.slot] != MISSING:
+            text = shown(encoder.value_names(feature)[codes[feature.slot]])
+        names.append(f"{feature.name} = {text}")
+    return names
 
 
 def by_column(chunks: Iterable[Cells], batch: Batch, encoder: Encoder) -> FloatArray:

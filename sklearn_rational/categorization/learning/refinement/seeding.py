@@ -15,9 +15,10 @@ from scipy.special import digamma, xlogy
 
 from sklearn_rational._progress import Progress
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.families.layout import make_prior
+from sklearn_rational.categorization.families.layout import Prior, make_prior
 from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.posterior import Posterior
+from sklearn_rational.categorization.inference.seating import Seating
 from sklearn_rational.categorization.learning.refinement.folds import rank_in_class
 from sklearn_rational.categorization.learning.refinement.terms import (
     CODE,
@@ -113,6 +114,17 @@ def _shares(cells: Cells) -> list[FloatArray]:
     return [own / own.sum() for own in counts]
 
 
+def _seats(prior: Prior, rows: Rows, method: Method) -> IntArray:
+    """One pass by the method, then plain sweeps of its most probable partition."""
+    empty, progress = Posterior.before_any_row(prior, method._replace(n_sweeps=0)), Progress()
+    posterior = empty.extended(prior, rows, None, progress)
+    seating = Seating.after(posterior.partitions.clusters(posterior.best), len(rows.codes))
+    seating.seats[:] = posterior.seats[posterior.best]
+    for sweep in range(1, 1 + method.n_sweeps):
+        seating.sweep(prior, rows, method.seed, sweep * len(rows.codes), progress)
+    return seating.seats
+
+
 @dataclass(frozen=True)
 class Seeder:
     """Makes starts from distinct rows in random order, whose classes are numbered from 0."""
@@ -144,12 +156,7 @@ class Seeder:
             prior = make_prior(self.coupling, n_values, np.concatenate([np.full(n, PURE), *betas]))
             prior = prior._replace(concentration=prior.concentration * n / n_classes)
             own = np.column_stack([labels[block] - first, codes[block]]).astype(np.int32, order="C")
-            rows, empty = (
-                Rows(own, np.empty((len(own), 0))),
-                Posterior.before_any_row(prior, method),
-            )
-            posterior = empty.extended(prior, rows, None, Progress())
-            seats[block] = posterior.seats[posterior.best]
+            seats[block] = _seats(prior, Rows(own, np.empty((len(own), 0))), method)
         return seats * n_classes + labels
 
     def _largest(self, rows: IntArray, seats: IntArray, n_kept: int) -> Start:
