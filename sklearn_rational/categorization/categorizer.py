@@ -35,6 +35,7 @@ from sklearn_rational.categorization.tables.encoder import LABEL
 from sklearn_rational.categorization.tables.labels import present_labels
 
 NUMBERS_A_CHUNK = 2**21
+LEAST_FACTOR = 1e-100  # keeps log probabilities finite
 NO_LABEL = "The model has seen no label yet: pass y to partial_fit."
 
 
@@ -67,8 +68,8 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     n_sweeps : int or "auto", default="auto"
         Gibbs sweeps after the first pass. "auto" is 20, or none if a prior is "auto".
     class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each row by that of its class. "balanced" gives every class the
-        same total; in a stream, it goes by the rows so far.
+        How much each class matters; its predicted odds grow in proportion. "balanced" gives every
+        class the same total weight; in a stream, it goes by the rows so far.
     half_life : float, default=None
         After this many further rows, a row counts half. None never forgets.
     missing_values : scalar or list, default=None
@@ -158,6 +159,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     _refined: RefinedClusters | None  # under "auto", from the first label on
     _seats: IntArray  # the cluster of each row of the latest call
     _tuned_weights: FloatArray  # the weight of each class at the latest tuning
+    _class_factors: FloatArray | None  # on the published model's predictions
     _class_totals: FloatArray  # the weight of each class so far, if there is a class_weight
 
     def __init__(
@@ -258,11 +260,16 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
                     "coupling, beta or beta_label is 'auto'.",
                     stacklevel=4,
                 )
+        self._class_factors = None
         if self.class_weight is None:
             return batch
-        weights, self._class_totals = class_weights(
+        factors, self._class_totals = class_weights(
             self.class_weight, self._encoder.label, batch, self._class_totals, streaming=streaming
         )
+        weights = batch.weights * np.append(factors, 1)[batch.rows.codes[:, LABEL]]
+        if self._is_published and factors.any():  # copies of rows would only narrow its clusters
+            self._class_factors = np.maximum(factors / factors.max(), LEAST_FACTOR)
+            return batch
         return replace(batch, weights=weights)
 
     def _is_due(self, batch: Batch) -> bool:
@@ -301,7 +308,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
         new = {"class_weight": None} | super()._from_format_1(state)
         if "_encoder" in new:
-            new |= {"_refined": None, "_class_totals": np.zeros(0)}
+            new |= {"_refined": None, "_class_totals": np.zeros(0), "_class_factors": None}
             if new.pop("_committee") is not None:
                 new["_refined"], new["_seats"] = refined_from_format_1(state, new["_encoder"])
                 new["_tuned_weights"] = state["_committee"]["tuned_counts"]
@@ -322,7 +329,11 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         """P(label | row), by the label's codes."""
         if self._is_published:
             posterior = self._posterior
-            return column_probabilities(posterior.pooled, posterior.prior, batch.rows, LABEL)
+            found = column_probabilities(posterior.pooled, posterior.prior, batch.rows, LABEL)
+            if self._class_factors is not None:
+                found *= self._class_factors
+                found /= found.sum(axis=1, keepdims=True)
+            return found
         if self._refined is None:
             n_classes = self._encoder.label.n_values
             return np.full((len(batch), n_classes), 1 / n_classes)

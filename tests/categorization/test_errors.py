@@ -18,7 +18,7 @@ from tests.categorization.tables import auto, coded, mixed, published
         ("n_sweeps", -1),
         *[("categories", value) for value in ("all", [[0, 1, 2]], [[0, 1]] * 6, [[0, 0]] * 6, 3)],
         *[("numeric_features", value) for value in ([6], ["age"], [True], "all", 1.5)],
-        *[("numeric_prior", value) for value in (1, {"mean": 0}, {"a_0": 0}, {"mu_0": [1, 2]})],
+        *[("numeric_prior", value) for value in (1, {"mean": 0}, {"a_0": 0})],
         *[("one_hot", value) for value in (True, [3, 2], [0, 6], "yes")],
         ("n_jobs", 0),
         ("verbose", -1),
@@ -29,6 +29,11 @@ from tests.categorization.tables import auto, coded, mixed, published
 def test_a_wrong_parameter_is_named(make, name, value):
     with pytest.raises(ValueError, match=name):
         make(**{name: value}).fit(*coded())
+
+
+def test_a_numeric_prior_of_the_wrong_length_is_named():
+    with pytest.raises(ValueError, match="numeric_prior"):
+        published(numeric_prior={"mu_0": [1, 2]}).fit(*coded())
 
 
 @pytest.mark.parametrize(

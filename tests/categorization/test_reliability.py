@@ -44,7 +44,7 @@ def test_a_pickle_names_no_private_class(model):
 
 def test_an_interrupted_call_changes_nothing(model, monkeypatch):
     X, y = mixed(400)
-    stored = pickle.dumps(model.fit(X[:200], y[:200]))
+    stored = pickle.dumps(model.partial_fit(X[:200], y[:200]))
     calls = []
     monkeypatch.setattr(Progress, "advance", lambda *_: calls.append(1))
     pickle.loads(stored).partial_fit(X[200:], y[200:])

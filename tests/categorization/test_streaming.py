@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from sklearn_rational import RationalImputer
-from sklearn_rational.categorization.families.layout import SIZE
 from tests.categorization.tables import METHODS, auto, coded, mixed, published
 
 
@@ -35,7 +34,7 @@ def test_any_chunking_equals_fit(cuts, inference, seed):
 def test_partial_fit_continues_after_fit_and_without_labels(model):
     X, y = coded()
     model.fit(X[:100], y[:100]).partial_fit(X[100:150], y[100:150]).partial_fit(X[150:])
-    assert model._posterior.pooled[SIZE].sum() == pytest.approx(200)
+    assert model.describe_clusters()["n_rows"].sum() == 200
     assert model.n_samples_seen_ == 200
     assert len(model.assignments_) == 50
     assert model.score(X, y) > 0.75
@@ -136,12 +135,12 @@ def test_a_stream_sorted_by_class_leaves_no_bias():
 
 
 def test_a_long_stream_adapts_in_bounded_memory():
-    X, y = coded(50_000)
-    model = stream(auto(), X[:10_000], y[:10_000], 2000)
-    size, beta = len(pickle.dumps(model)), model.beta_
-    stream(model, X[10_000:], y[10_000:], 2000)
+    X, y = coded(100_000)
+    model = stream(auto(), X[:20_000], y[:20_000], 5000)
+    size, before = len(pickle.dumps(model)), model.predict_proba(X[:100])
+    stream(model, X[20_000:], y[20_000:], 5000)
     assert len(pickle.dumps(model)) < 1.3 * size
-    assert not np.allclose(model.beta_, beta)
+    assert not np.allclose(model.predict_proba(X[:100]), before)
     model.partial_fit(np.full((30, 6), 3), [7] * 30)
     assert model.predict([[3] * 6]) == [7]
 

@@ -1,4 +1,4 @@
-"""The categorizer's ``class_weight``, as weights of rows."""
+"""The categorizer's ``class_weight``, as a factor for each class."""
 
 import math
 from typing import Any
@@ -10,7 +10,6 @@ from sklearn_rational.categorization.learning.refinement.folds import weigh_clas
 from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.cells import is_number
-from sklearn_rational.categorization.tables.encoder import LABEL
 from sklearn_rational.categorization.tables.features import Feature
 
 
@@ -37,8 +36,7 @@ def _listed(class_weight: Any, label: Feature, streaming: bool) -> FloatArray:
 def class_weights(
     class_weight: Any, label: Feature, batch: Batch, before: FloatArray, *, streaming: bool
 ) -> tuple[FloatArray, FloatArray]:
-    """The rows' weights, and each class's total before weighting, which was ``before``."""
-    labels = batch.rows.codes[:, LABEL]
+    """Each class's factor, and each class's total before weighting, which was ``before``."""
     totals = weigh_classes(batch, label.n_values)
     totals[: len(before)] += before
     if isinstance(class_weight, str) and class_weight == "balanced":
@@ -46,4 +44,4 @@ def class_weights(
         factors = np.divide(each, totals, out=np.ones(len(totals)), where=totals > 0)
     else:
         factors = _listed(class_weight, label, streaming)
-    return batch.weights * np.append(factors, 1)[labels], totals
+    return factors, totals

@@ -77,13 +77,17 @@ class Portraits:
     def pulls(self) -> FloatArray:
         """How much each group raises its members' scores over other rows', (n_groups, n_clusters)."""
         by_term = (self.shares - self.overall[:, None]) * self._effects()
-        return np.add.reduceat(by_term, self.model.basis.starts[:-1], axis=0) * self.current[:, None]
+        return (
+            np.add.reduceat(by_term, self.model.basis.starts[:-1], axis=0) * self.current[:, None]
+        )
 
     @cached_property
     def current(self) -> BoolArray:
         """For each group, whether its feature is still read into it, as a stream may change that."""
         basis, features = self.model.basis, self.encoder.features
-        slots = np.array([features[i].slot if features[i].codes else -1 for i in basis.features], int)
+        slots = np.array(
+            [features[i].slot if features[i].codes else -1 for i in basis.features], int
+        )
         return (basis.kinds != CODE) | (basis.slots == slots)
 
     def _terms(self, g: int) -> slice:
@@ -96,7 +100,10 @@ class Portraits:
         )
         low, high = np.searchsorted(own.cumsum(), own.sum() * np.array([TAIL, 1 - TAIL]))
         below, above = overall[:low].sum(), overall[high + 1 :].sum()
-        least, most = shown_number(self.encoder, feature, knots[low]), shown_number(self.encoder, feature, knots[high])
+        least, most = (
+            shown_number(self.encoder, feature, knots[low]),
+            shown_number(self.encoder, feature, knots[high]),
+        )
         if least == most:
             return f"{feature.name} = {least}"
         # An end that leaves out few of all the rows says nothing.

@@ -54,15 +54,16 @@ def typical_rows(posterior: Posterior, seed: int) -> Batch:
 
 def cell_names(batch: Batch, encoder: Encoder) -> list[str]:
     """Each feature's name with its value in the first row."""
-    (codes, *_), (numbers, *_) = encoder_rows = batch.rows
-    numbers = numbers if encoder.auto else encoder.scales.decode(encoder_rows.numbers)[0]
+    codes, numbers = (part[0] for part in batch.rows)
     flags, names = iter([] if batch.sparse is None else batch.sparse[:1].toarray()[0]), []
     for feature in encoder.features:
         text = "unknown"
         if feature.kind == SPARSE:
             text = shown(next(flags))
         elif feature.number_slot >= 0 and not np.isnan(number := numbers[feature.number_slot]):
-            text = shown_number(encoder, feature, number)
+            text = shown_number(
+                encoder, feature, encoder.scales.decode(number, feature.number_slot)
+            )
         elif feature.slot >= 0 and codes[feature.slot] != MISSING:
             text = shown(encoder.value_names(feature)[codes[feature.slot]])
         names.append(f"{feature.name} = {text}")

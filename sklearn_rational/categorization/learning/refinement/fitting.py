@@ -26,7 +26,7 @@ from sklearn_rational.categorization.learning.refinement.seeding import (
 )
 from sklearn_rational.categorization.learning.refinement.terms import (
     Basis,
-    by_weight,
+    by_frequency,
     make_basis,
     row_length,
     tally,
@@ -111,7 +111,7 @@ def refine(batch: Batch, context: Context) -> tuple[RefinedClusters, IntArray]:
     encoder, settings, seed, n_jobs, verbose = context
     rows, class_weights = training_rows(batch, seed), weigh_classes(batch, encoder.label.n_values)
     # Classes are numbered by size, so that their names do not matter.
-    codes, _ = by_weight(rows.rows.codes[:, LABEL], np.ones(len(rows)))
+    codes = by_frequency(rows.rows.codes[:, LABEL])
     places = np.zeros(len(class_weights), np.int32)
     places[codes] = np.arange(len(codes))
     labels, basis = places[rows.rows.codes[:, LABEL]], make_basis(rows, encoder)

@@ -77,19 +77,19 @@ class Terms(NamedTuple):
         return cls(starts, ids.view(np.uint32), matrix.data)
 
 
-def by_weight(codes: IntArray, weights: FloatArray) -> tuple[IntArray, FloatArray]:
-    """The codes that occur, the heaviest first, and their weights. Renaming changes no order."""
-    totals = np.bincount(codes + 1, weights)[1:]
-    earliness = np.zeros(len(totals) + 1, np.intp)
+def by_frequency(codes: IntArray) -> IntArray:
+    """The codes that occur, the most frequent first. Renaming them changes no order."""
+    counts = np.bincount(codes + 1)[1:]
+    earliness = np.zeros(len(counts) + 1, np.intp)
     earliness[codes[::-1]] = np.arange(len(codes))
-    present = np.flatnonzero(totals)
-    present = present[np.lexsort((-earliness[present], -totals[present].astype(np.float32)))]
-    return present, totals[present]
+    present = np.flatnonzero(counts)
+    return present[np.lexsort((-earliness[present], -counts[present]))]
 
 
 def _codes_with_a_term(column: IntArray, weights: FloatArray) -> IntArray:
-    codes, totals = by_weight(column, weights)
-    return codes if len(codes) <= FEW_VALUES else codes[totals > ONCE][:MOST_VALUES]
+    if len(codes := by_frequency(column)) <= FEW_VALUES:
+        return codes
+    return codes[np.bincount(column + 1, weights)[codes + 1] > ONCE][:MOST_VALUES]
 
 
 def assemble(
@@ -140,7 +140,7 @@ def make_basis(batch: Batch, encoder: Encoder) -> Basis:
     """The basis that suits these rows."""
     codes, numbers = batch.rows
     n_knots = min(ROOT_KNOTS * math.sqrt(len(codes)), KNOTS_IN_ALL / max(numbers.shape[1], 1))
-    knots = Knots.of(numbers, batch.weights, int(np.clip(n_knots, FEWEST_KNOTS, MOST_KNOTS)))
+    knots = Knots.of(numbers, np.ones(len(codes)), int(np.clip(n_knots, FEWEST_KNOTS, MOST_KNOTS)))
     groups = []
     for i, feature in enumerate(encoder.features):
         if feature.slot >= 0 and len(

@@ -32,9 +32,9 @@ from sklearn_rational.categorization.learning.refinement.scoring import (
 from sklearn_rational.categorization.learning.refinement.seeding import Seeder, Start
 from sklearn_rational.categorization.learning.refinement.terms import Terms
 
-BETAS = (0.1, 1.0)  # tried under "auto"; the first is for tables too small to tell
+BETAS = (0.1, 1.0)  # tried under "auto"
 PATIENCE, LEAST_GAIN = 2, 0.001  # stop after this many stages that gain less held-out loss
-BLIND_STAGES = 4  # where nothing is held out
+BLIND_STAGES = 4  # from counts, where nothing can be held out
 ENOUGH_HELD_OUT = 400  # rows, to choose on
 WITHIN_REACH = 1.1  # counts are tried if a hasty chain's loss is at most this times the best
 POWERS, POWER_PRECISION = 2 ** np.linspace(-0.25, 1, 6), 8.0
@@ -158,7 +158,7 @@ def train(
     """Train under the best of the candidate betas. The last is also tried on counts."""
     sizes, sketch = [len(rows) for rows, _ in training.folds.held_out], seeder.sketch()
     n_first = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), ENOUGH_HELD_OUT)))
-    chosen, best, counted = 0, Trial(math.inf, BLIND_STAGES, []), False
+    chosen, best, counted = len(candidates) - 1, Trial(math.inf, BLIND_STAGES, []), True
 
     def counts(fold: int) -> Start:
         return seeder.counts(training.weights(fold), candidates[-1], fold)
