@@ -1,10 +1,11 @@
 """How well InfiniteFactorialHMM finds known sources.
 
-    python benchmarks/series_quality.py [planted] [noises] [power] [speech]
+    python benchmarks/series_quality.py [planted] [troubles] [power] [speech]
 
-The estimator is never told the number of sources. Its peer on planted series, FastICA followed by a
-two-state HMM for each component, is told it, and needs hmmlearn. The last two read
-series/redd_day1.npz and series/speech.npz in the folder that SKLEARN_RATIONAL_DATA names.
+The estimator sees the whole series and is never told the number of sources.
+Its peer on planted series, FastICA followed by a two-state HMM for each component, is told it, and
+needs hmmlearn. The last two read series/redd_day1.npz and series/speech.npz in the folder that
+SKLEARN_RATIONAL_DATA names.
 """
 
 import logging
@@ -69,12 +70,15 @@ def fastica_hmm(X, n_chains):
 
 
 def planted():
-    InfiniteFactorialHMM().fit_transform(make_on_off_sources(600, 12, 10)[0])  # compiles
+    InfiniteFactorialHMM(causal=False).fit_transform(
+        make_on_off_sources(600, 12, 10)[0]
+    )  # compiles
     for *size, noise in SHAPES:
         for seed in SEEDS:
             X, truth = make_on_off_sources(*size, noise=noise, random_state=seed)
             start = time.process_time()
-            ours = InfiniteFactorialHMM(random_state=0).fit_transform(X)
+            model = InfiniteFactorialHMM(causal=False, random_state=0)
+            ours = model.fit_transform(X)
             middle = time.process_time()
             peer = fastica_hmm(X, truth.shape[1])
             yield {
@@ -83,45 +87,59 @@ def planted():
                 "right count": ours.shape == truth.shape,
                 "peer's agreement": mean_correlation(truth, peer),
                 "time / peer's": (middle - start) / (time.process_time() - middle),
+                "causal agreement": mean_correlation(truth, model.filter(X)[0]),
             }
 
 
-def noises():
-    """Four chains in six channels, under white noise of 0.3 and something more."""
+def troubles():
+    """Four chains in six channels, under white noise of 0.3 and one trouble of measured series."""
     for seed in SEEDS:
         X, truth = make_on_off_sources(3000, 6, 4, noise=0.3, random_state=seed)
-        rng = np.random.default_rng(100 + seed)
-        white = rng.normal(size=X.shape)
+        rng, steps = np.random.default_rng(100 + seed), np.arange(3000)[:, None]
+        white, chance = rng.normal(size=X.shape), rng.random(X.shape)
         slow = lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], white, axis=0)
-        extras = {
-            "nothing": 0,
-            "shared": white[:, :1],
-            "lingering": 0.2 * slow,
-            "shared and lingering": 0.5 * slow[:, :1],
-            "skewed": rng.exponential(0.5, X.shape),
-            "glitches": (rng.random(X.shape) < 0.003) * rng.uniform(10, 80, X.shape),
+        cases = {
+            "nothing": X,
+            "drift": X + np.cumsum(white, axis=0) / 25,
+            "a season": X + 1.5 * np.cos(steps / 60 + 6 * chance[0]),
+            "shared noise": X + white[:, :1],
+            "lingering noise": X + 0.2 * slow,
+            "shared and lingering noise": X + 0.5 * slow[:, :1],
+            "skewed noise": X + rng.exponential(0.5, X.shape),
+            "glitches": X + (chance < 0.003) * rng.uniform(10, 80, X.shape),
+            "lost readings coded -999": np.where(chance < 0.02, -999, X),
+            "half the channels held for 6 steps": np.hstack([X[:, :3], X[::6, 3:].repeat(6, 0)]),
+            "a rolling mean of 5 steps": pd.DataFrame(X).rolling(5).mean(),
+            "counts": rng.poisson(0.3 + truth @ rng.gamma(0.5, 4, (4, 10))),
         }
-        for case, extra in extras.items():
+        for case, series in cases.items():
             start = time.process_time()
-            ours = InfiniteFactorialHMM(random_state=0).fit_transform(X + extra)
+            ours = InfiniteFactorialHMM(causal=False, random_state=0).fit_transform(series)
+            seconds = time.process_time() - start
+            peer = fastica_hmm(pd.DataFrame(series).bfill().to_numpy(float), 4)
             yield {
                 "case": case,
-                "seconds": time.process_time() - start,
                 "agreement": mean_correlation(truth, ours),
                 "right count": ours.shape == truth.shape,
+                "peer's agreement": mean_correlation(truth, peer),
+                "seconds": seconds,
             }
 
 
 def power():
-    """The accuracy of Valera and others (2015); the baseline may stand for a device too."""
+    """The accuracy of Valera and others (2015); the background may stand for a device too."""
     houses = np.load(DATA / "series" / "redd_day1.npz")
     for house in range(1, 6):
         devices = houses[f"house{house}"].astype(float)
         total = devices.sum(axis=1, keepdims=True)
         model = InfiniteFactorialHMM(positive=True, random_state=0).fit(total)
-        parts = np.hstack([model.contributions(total)[..., 0], 0 * total + model.baseline_])
-        accuracy = 1 - absolute_error(devices, parts) / (2 * total.sum())
-        yield {"case": f"house {house}", "accuracy": accuracy, "chains": model.n_chains_}
+        parts = np.hstack([model.contributions(total)[..., 0], model.background(total)])
+        yield {
+            "case": f"house {house}",
+            "accuracy": 1 - absolute_error(devices, parts) / (2 * total.sum()),
+            "all to one device": 1 - absolute_error(devices, total) / (2 * total.sum()),
+            "chains": model.n_chains_,
+        }
 
 
 def speech():
@@ -135,18 +153,20 @@ def speech():
             voices /= np.sqrt((voices**2).sum(axis=0) / talking.sum(axis=0))
             mix = voices @ rng.random((5, n_microphones))
             X, truth = mix[first::stride] / mix.std(axis=0), talking[first::stride]
-            model = InfiniteFactorialHMM("ica", random_state=0)
-            found = model.fit_transform(rng.normal(X, 0.3))
+            X = rng.normal(X, 0.3)
+            model = InfiniteFactorialHMM("ica", causal=False, random_state=0)
+            found = model.fit_transform(X)
             yield {
                 "case": f"{n_microphones} microphones, 1 sample in {stride}",
                 "error": absolute_error(truth, found) / truth.size,
+                "causal error": absolute_error(truth, model.filter(X)[0]) / truth.size,
                 "error of all off": truth.mean(),
                 "chains": model.n_chains_,
             }
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (planted, noises, power, speech)}
+    parts = {part.__name__: part for part in (planted, troubles, power, speech)}
     for name in sys.argv[1:] or parts:
         if name in ("power", "speech") and not DATA.is_dir():
             print(f"Skipping {name}: no data folder; set SKLEARN_RATIONAL_DATA.")
