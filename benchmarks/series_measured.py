@@ -154,6 +154,6 @@ if __name__ == "__main__":
     chains().fit_transform(make_on_off_sources()[0])  # compiles
     for job in (mains, ions, faults, spikes, lab):
         if job.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            table = pd.DataFrame(job()).set_index("case")
+            table = pd.DataFrame(job()).set_index("case").astype(float)
             table.loc["mean"] = table.mean()
             print(job.__name__, table.round(3).to_string(), sep="\n", end="\n\n", flush=True)
