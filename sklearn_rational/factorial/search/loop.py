@@ -120,7 +120,7 @@ class Search:
     def ascend(self, best: Scored) -> tuple[Scored, bool]:
         """Take each kind of proposal in turn, until none has had a new model to work on."""
         p = self.proposals
-        kinds = [p.rotations, p.ties, p.deaths, p.exchanges, p.purges, p.separations, p.shifts, p.pulses]
+        kinds = [p.shifts, p.rotations, p.ties, p.deaths, p.exchanges, p.purges, p.separations, p.pulses]
         tried_at = [-np.inf] * len(kinds)
         for _ in range(MAX_ROUNDS):
             is_idle = True
@@ -142,7 +142,7 @@ class Search:
                 trial = self.evaluate(model, rethink=False)
                 is_simpler = len(trial.fit.evidence) < len(best.fit.evidence)
                 wanted = best.score + (0 if is_simpler else tolerance)
-                reach = 20 * tolerance if is_calm(best.fit) else 0
+                reach = 20 * tolerance * (is_calm(best.fit) or len(self.readings.values) > 1)
                 if trial.score <= wanted < trial.prospect + reach:
                     trial = self.settle(trial, 2, wanted)
                 self.log("  try " + kind.__name__, trial)

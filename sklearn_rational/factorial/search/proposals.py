@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations, islice
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Model, Rotation
@@ -24,7 +24,8 @@ SURPRISING = 4.0  # standard errors
 CONTEXT, MOST_SAMPLED = 8, 1000  # steps
 FAINT = 25  # the squared size of a switch, in units of the noise
 DEBUG = 0
-LAGS = (0.0, 0.8, 0.95)
+LAGS = (0.8, 0.95)
+N_SHIFTS, SLOW, NEAR_MISS = 4, 0.01, 100
 
 
 def precision_of(model: Model) -> FloatArray:
@@ -53,6 +54,16 @@ def stands_apart(on: BoolArray, residual: FloatArray) -> bool:
     midway, at_peak = (np.count_nonzero(np.abs(place - at) < 0.15) for at in (0.5, 1))
     is_one_size = np.mean(np.abs(place[on] - 1) < 0.35) > 0.6
     return bool(midway < 0.7 * at_peak and is_one_size and on.sum() >= edges.FEWEST_BLIPS)
+
+
+def is_new(on: BoolArray, tried: list[BoolArray]) -> bool:
+    """Whether a path is a chain's at all, and unlike those tried; if so it joins them."""
+    share = min(on.mean(), 1 - on.mean())
+    differences = np.array([np.mean(on != old) for old in tried])
+    if share == 0 or (np.minimum(differences, 1 - differences) < 0.1 * share).any():
+        return False
+    tried.append(on)
+    return True
 
 
 def is_calm(fit: Refit) -> bool:
@@ -112,10 +123,8 @@ class Proposals:
         """Births that bring their own path, from the residual."""
         model, residual, tried = fit.model, starts.tamed(fit.residual), []
         for on in self._paths(fit, residual):
-            is_repeat = any(np.mean(on != old) < 0.1 * on.mean() for old in tried)
-            if on.all() or not on.any() or is_repeat:
+            if not is_new(on, tried):
                 continue
-            tried.append(on)
             if starts.is_resizing(on, residual, fit.path.counts, model.groups.weights):
                 continue
             if not (starts.is_persistent(on) or stands_apart(on, residual)):
@@ -143,39 +152,43 @@ class Proposals:
         yield from separator.splits()
 
     def shifts(self, fit: Refit) -> Iterator[Model]:
-        """Births from a background that keeps to two levels, perhaps reached with a lag."""
-        model, trials = fit.model, []
-        splits = [two_levels(level) for level in fit.level]
-        for d in np.argsort([-explained for _, explained in splits], kind="stable")[:3]:
+        """Births from a background that keeps to two levels."""
+        levels = fit.model.rotation.undo(fit.level * fit.model.background.moves[:, None])
+        splits, tried, trials = [two_levels(level) for level in levels], [], []
+        for d in np.argsort([-explained for _, explained in splits], kind="stable")[:N_SHIFTS]:
             on, explained = splits[d]
+            on = uniform_filter1d(on * 1.0, 1 + len(on) // 50) > 0.5
             n_switches = np.count_nonzero(on[1:] != on[:-1])
-            if explained < TWO_PEAKS or n_switches > 0.01 * len(on) + 2:
-                continue
-            if not model.background.moves[d]:
-                continue
-            signal = spectra.filled(fit.residual)
-            weight = signal[:, on].mean(axis=1) - signal[:, ~on].mean(axis=1)
-            options = []
-            for lag in LAGS:
-                early = round(np.log(0.5) / np.log(lag)) if lag else 0
-                row = on[np.minimum(np.arange(len(on)) + early, len(on) - 1)]
-                is_near = maximum_filter1d(np.diff(row, prepend=row[0]), 3 + 4 * early)
-                path = fit.path._replace(
-                    counts=np.vstack([fit.path.counts, row]), regime=fit.path.regime * ~is_near
-                )
-                lags = model.background.lag.copy()
-                lags[d] = lag or lags[d]
-                trial = model._replace(
-                    groups=model.groups.join(new_groups(weight[None])),
-                    background=model.background._replace(lag=lags),
-                )
-                trial, path = starts.upright(trial, path, self.priors)
-                options.append(refit(self.readings, trial, path, self.priors, rethink=False))
-            best = max(options, key=lambda option: option.log_joint)
-            trials.append(self.refit(best.model, best.path))
-            if DEBUG: print("   shift", d, explained, n_switches, [round(o.log_joint - fit.log_joint) for o in options+trials[-1:]], trials[-1].model.background.lag, trials[-1].model.groups.weights[-1:])
+            if explained > TWO_PEAKS and 0 < n_switches < 2 + SLOW * len(on) and is_new(on, tried):
+                options = [
+                    refit(self.readings, *option, self.priors, rethink=False)
+                    for option in self._timings(fit, on, levels[d])
+                ]
+                trials += [self.refit(option.model, option.path) for option in options]
+                if DEBUG: print("   shift", d, explained, n_switches, [round(o.log_joint - fit.log_joint) for o in options+trials[-3:]], trials[-1].model.background.lag, trials[-1].model.groups.weights[-1:])
         trials.sort(key=lambda trial: -trial.log_joint)
-        yield from (trial.model for trial in trials if trial.log_joint > fit.log_joint - 100)
+        yield from (trial.model for trial in trials[:N_SHIFTS] if trial.log_joint > fit.log_joint - NEAR_MISS)
+
+    def _timings(self, fit: Refit, on: BoolArray, level: FloatArray) -> Iterator[tuple[Model, Path]]:
+        """A chain that switches at the steepest steps near these, or earlier and with a lag."""
+        switches, changes = np.flatnonzero(np.diff(on)) + 1, np.diff(level, prepend=level[0])
+        steepest, reach = np.zeros(len(on), bool), max(len(on) // 25, 1)
+        for t in switches:
+            first = max(t - reach, 1)
+            steepest[first + (changes[first : t + reach] * (2 * on[t] - 1)).argmax()] ^= True
+        row = np.logical_xor.accumulate(steepest) ^ on[0]
+        if row.any() and not row.all():
+            model, path = self.born(fit, row)
+            yield model, path._replace(regime=path.regime * ~maximum_filter1d(steepest, 3))
+        for lag in LAGS:
+            half_life = round(np.log(0.5) / np.log(lag))
+            row = on[np.minimum(np.arange(len(on)) + half_life, len(on) - 1)]
+            if row.any() and not row.all():
+                model, path = self.born(fit, row)
+                shift = np.abs(model.groups.weights[-1, : model.n_gaussian])
+                is_moved = model.background.moves & (shift**2 > 2 * model.background.spread)
+                lags = np.where(is_moved, lag, model.background.lag)
+                yield model._replace(background=model.background._replace(lag=lags)), path
 
     def pulses(self, fit: Refit) -> Iterator[Model]:
         """Births from the pulses that recur in the residual."""

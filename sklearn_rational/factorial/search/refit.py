@@ -19,7 +19,7 @@ N_REGIMES = 4
 MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain has no one size
 LAGS = (0.0, 0.5, 0.8, 0.9, 0.95)
 MOST_TURNS, LEAST_GAIN = 6, 3.0
-import os; WANDER = float(os.environ.get('W', 5))
+import os; WANDER = float(os.environ.get('W', 13))
 WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
 ALIKE = 0.1  # weights that differ by less than this share may be tied
 UNSEEN_LEVEL = 0.01  # nats a step
@@ -64,6 +64,12 @@ class Regression(Conditional):
                     background.spread[d], self.starts, means, white,
                 )  # fmt: skip
                 gram[d] = white.T @ white
+                if background.moves[d]:  # the prior against wandering, to second order
+                    is_seen = ~np.isnan(self.values[d])
+                    plain = np.column_stack([design[is_seen], self.values[d, is_seen]])
+                    plain -= plain.sum(axis=0) / max(len(plain), 1)
+                    wander = background.spread[d] + SMALL_WANDER / self.rotation.unit[d] ** 2
+                    gram[d] += 2 * WANDER / (wander * n_steps) * plain.T @ plain
         return gram
 
     def energy(self) -> FloatArray:
