@@ -225,7 +225,9 @@ def _log_events(
             for j in range(int(y[d])):
                 product *= (rate + j * clump) * size / (j + 1)
         else:
-            total += y[d] * math.log((clump if clump else rate) * size) - rate - math.lgamma(y[d] + 1)
+            total += (
+                y[d] * math.log((clump if clump else rate) * size) - rate - math.lgamma(y[d] + 1)
+            )
             total += math.lgamma(y[d] + rate / clump) - math.lgamma(rate / clump) if clump else 0.0
         if not 1e-100 < product < 1e100:
             product, total = 1.0, total + math.log(product)
@@ -357,11 +359,13 @@ def _branch(
                 if has_counts:
                     fit += _log_events(y, n_events, terms, scratch, moments[LOAD], m, k)
                 log_once = terms.log_sharp if age else 0.0
-                aside = fit + prior - max(squares - along * along / length, 0.0) / 2  # the best on the line
+                aside = (
+                    fit + prior - max(squares - along * along / length, 0.0) / 2
+                )  # the best on the line
                 fit -= error / 2
-                is_step = fit > real[i, FIT] and along - real[i, ALONG] - k * groups[OVERLAP, m] <= (
-                    MOST_PULL * k * k * groups[ENERGY, m]
-                )
+                is_step = fit > real[i, FIT] and along - real[i, ALONG] - k * groups[
+                    OVERLAP, m
+                ] <= (MOST_PULL * k * k * groups[ENERGY, m])
                 is_step |= every_pair and (i == root or prior > real[root, PRIOR] - LIKELY_ENOUGH)
                 for blurred in range(2):
                     fraction = 1.0
@@ -370,7 +374,9 @@ def _branch(
                         if not (age and score > best - terms.margin and length > 1):
                             break
                         beyond = max(-along, along - length)
-                        if beyond > 0 and beyond * beyond > 2 * length * (score - best + terms.margin):
+                        if beyond > 0 and beyond * beyond > 2 * length * (
+                            score - best + terms.margin
+                        ):
                             break
                         log_density, fraction = _blurred(along, length)
                         score += log_density

@@ -76,9 +76,10 @@ def run_filter(
     copies, n_steps = model.groups.copies, len(readings.starts)
     on, best = np.zeros((n_steps, model.n_chains)), np.empty((n_steps, len(copies)), np.int8)
     total = 0.0
-    for steps, lattice, state in _lattices(readings, model, effort, state):  # noqa: B020
+    for steps, lattice, last in _lattices(readings, model, effort, state):
         _read_filtered(lattice, copies, on[steps], best[steps])
         total += lattice.evidence.sum()
+        state = last
     assert state is not None
     return Filtered(chains_of(best.T, copies), np.minimum(on.T, 1), float(total), state)
 
@@ -252,7 +253,9 @@ def _shown(lattice: Lattice, t: int, h: int, m: int) -> int:
 
 
 @inlined
-def _tally(lattice: Lattice, t: int, h: int, copies: IntArray, weight: float, on: FloatArray) -> None:
+def _tally(
+    lattice: Lattice, t: int, h: int, copies: IntArray, weight: float, on: FloatArray
+) -> None:
     first = 0
     for m in range(len(copies)):
         for i in range(_shown(lattice, t, h, m)):

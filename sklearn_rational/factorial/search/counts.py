@@ -48,7 +48,9 @@ def fit_counts(readings: Readings, model: Model, path: Path, robust: bool) -> Co
     def log_likelihood(mean: FloatArray, dispersion: FloatArray) -> FloatArray:
         shape, odds = (mean / dispersion).ravel()[cell], dispersion[channel]
         events = gammaln(y + shape) - gammaln(shape) - gammaln(y + 1) - y * np.log1p(1 / odds)
-        events = np.where(is_binary[channel], np.log(np.expm1(mean.ravel()[cell].clip(max=50))), events)
+        events = np.where(
+            is_binary[channel], np.log(np.expm1(mean.ravel()[cell].clip(max=50))), events
+        )
         return (by_cell(events) - n_seen * mean * np.log1p(dispersion) / dispersion).sum(axis=0)
 
     exposure, dispersion = design.T @ n_seen + 1e-9, np.full(len(values), POISSON)
@@ -56,14 +58,18 @@ def fit_counts(readings: Readings, model: Model, path: Path, robust: bool) -> Co
     rates = np.maximum(rates, 0.05 * by_cell(y).sum(axis=0) / exposure[-1] + LEAST_RATE)
     for round_ in range(N_ROUNDS):
         if round_ and robust and not is_binary.all():
-            fits = np.array([log_likelihood(design @ rates, 0 * dispersion + d) for d in DISPERSIONS])
+            fits = np.array(
+                [log_likelihood(design @ rates, 0 * dispersion + d) for d in DISPERSIONS]
+            )
             fits[0] += np.where(is_binary, np.inf, np.log(len(state)) / 2)
             dispersion = DISPERSIONS[fits.argmax(axis=0)]
         for _ in range(N_TURNS):
             mean, odds = (design @ rates).ravel()[cell], dispersion[channel]
             pull = (digamma(y + mean / odds) - digamma(mean / odds)) / odds
             pull = np.where(is_binary[channel], -1 / np.expm1(-mean), pull)
-            rates = rates * (design.T @ by_cell(pull)) / exposure * dispersion / np.log1p(dispersion)
+            rates = (
+                rates * (design.T @ by_cell(pull)) / exposure * dispersion / np.log1p(dispersion)
+            )
             rates[-1] = np.maximum(rates[-1], 0.5 / (exposure[-1] + 1))
     total = design @ rates
     mean = np.where(is_binary, -np.expm1(-total), total)

@@ -16,6 +16,7 @@ SIZE_SPREAD = 0.05  # among the pulses of one chain
 FEWEST_BLIPS = 12  # pulses of one step; fewer of one size may be spikes that agree by chance
 LEAST_LASTING = 0.4  # the share of a cluster's pulses that outlast a step; in noise few do
 TOWERING = 20**2  # a squared size, in units of the noise, that its tails hardly ever reach
+CLEAR, LEAST_PEAK = 7**2, 0.8  # blips must be this large, and this share of all of about their size
 MOST_LEVELS = 17
 
 
@@ -61,7 +62,9 @@ def find_pulses(signal: FloatArray, positive: bool) -> Pulses:
     for gap in range(1, min(REACH, len(times))):
         left = sizes[gap:] + sizes[:-gap]
         misfit = np.einsum("ed,ed->e", left, left) / (noise + MISMATCH**2 * energy[gap:])
-        first = np.flatnonzero((misfit < 1.5) & (~np.bool_(positive) | (sizes[:-gap].sum(axis=1) > 0)))
+        first = np.flatnonzero(
+            (misfit < 1.5) & (~np.bool_(positive) | (sizes[:-gap].sum(axis=1) > 0))
+        )
         pairs.append(np.column_stack([first, first + gap]))
         costs.append(np.log(times[first + gap] - times[first] + 1) + 2 * misfit[first])
     is_free, chosen = [True] * len(times), []
@@ -91,9 +94,11 @@ def recurring_pulses(signal: FloatArray, positive: bool) -> Iterator[Pulses]:
         signs = np.sign(inner[centre, members])
         agree = members[signs == (np.sign(signs.sum()) or 1)]
         n_long = np.count_nonzero((pulses.ends - pulses.begins)[agree] > 1)
-        n_alike = np.count_nonzero(np.abs(np.log(np.abs(inner[centre]) / energy[centre] + 1e-9)) < 0.7)
         is_lasting = n_long >= max(2, LEAST_LASTING * len(agree) * (energy[centre] < TOWERING * n))
-        if is_lasting or len(agree) >= max(FEWEST_BLIPS, 0.8 * n_alike) and energy[centre] > 50 * n:
+        ratios = np.abs(inner[centre]) / energy[centre]
+        n_alike = np.count_nonzero((ratios > 1 / 2) & (ratios < 2))
+        is_peak = len(agree) >= max(FEWEST_BLIPS, LEAST_PEAK * n_alike)
+        if is_lasting or (is_peak and energy[centre] > CLEAR * n):
             yield Pulses(*(field[agree] for field in pulses))
 
 

@@ -13,6 +13,7 @@ from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.prior import stationary_share
 from sklearn_rational.factorial.search import spectra, starts
 from sklearn_rational.factorial.search.loop import Search
+from sklearn_rational.factorial.search.objective import Problem
 from sklearn_rational.factorial.search.refit import new_groups
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 from sklearn_rational.factorial.tasks import Tasks
@@ -26,7 +27,7 @@ class Found(NamedTuple):
     model: Model | SourceModel
     score: float  # the log evidence
     finished: bool
-    by_count: dict[int, float]  # the best log evidence seen with each number of chains
+    by_count: dict[int, float]  # the log odds of each number of chains against the model's
     decoded: tuple[Model, Path] | None = None  # with the groups in the search's own order
 
 
@@ -46,8 +47,8 @@ def count_probabilities(found: list[Found]) -> FloatArray:
     gaps = np.full(1 + max(max(one.by_count) for one in found), -np.inf)
     best = max(one.score for one in found)
     for one in found:
-        for count, score in one.by_count.items():  # a pilot's scores have an origin of their own
-            gaps[count] = max(gaps[count], score - max(one.by_count.values()) + one.score - best)
+        for count, log_odds in one.by_count.items():
+            gaps[count] = max(gaps[count], log_odds + one.score - best)
     probabilities = softmax(gaps)
     return probabilities[: np.flatnonzero(probabilities > 1e-12)[-1] + 1]
 
@@ -55,14 +56,16 @@ def count_probabilities(found: list[Found]) -> FloatArray:
 def search(
     readings: Readings, priors: Priors, n_chains: int | None, rng: np.random.Generator, tick: Tick
 ) -> Found:
-    whole = pilot = Search(readings, priors, rng, tick)
+    whole = pilot = Search(Problem(readings, priors, rng, tick))
     if len(readings.starts) <= LONGEST_WHOLE:
-        best, finished = whole.run(whole.start(), n_chains)
+        found, finished = whole.run(whole.start(), n_chains)
+        best = found
     else:
         stretch = np.arange(len(readings.starts)) // STRETCH
         chosen, model = _first_stretches(readings, stretch), None
         for _ in range(MOST_PILOTS):
-            pilot = Search(readings.take(np.flatnonzero(chosen[stretch])), priors, rng, tick)
+            part = readings.take(np.flatnonzero(chosen[stretch]))
+            pilot = Search(Problem(part, priors, rng, tick))
             start = pilot.start() if model is None else pilot.evaluate(model, rethink=True)
             found, finished = pilot.run(start, n_chains)
             is_new = model is None or found.fit.model.n_chains > model.n_chains
@@ -77,7 +80,10 @@ def search(
             chosen[worst] = True
         best = whole.settle(best, 1)
     model = _padded(in_order(best.fit.model), n_chains)
-    by_count = {n_chains: 0.0} if n_chains else pilot.by_count
+    # Scores are known to within the tolerance, and a pilot's have an origin of their own.
+    scale, origin = pilot.tolerance(best), found.score
+    by_count = {n: min(score - origin, 0) / scale for n, score in pilot.by_count.items()}
+    by_count = ({} if n_chains else by_count) | {model.n_chains: 0.0}
     return Found(model, best.score, finished, by_count, (best.fit.model, best.fit.path))
 
 

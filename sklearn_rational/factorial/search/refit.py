@@ -18,13 +18,15 @@ from sklearn_rational.factorial.series import Priors, Readings
 N_REGIMES = 4
 MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain has no one size
 LAGS = (0.0, 0.5, 0.8, 0.9, 0.95)
-MOST_TURNS, LEAST_GAIN = 6, 3.0
-import os; WANDER = float(os.environ.get('W', 13))
-WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
-ALIKE = 0.1  # weights that differ by less than this share may be tied
-UNSEEN_LEVEL = 0.01  # nats a step
-SMALL_WANDER = 0.01
 USUAL_SIZE_VARIANCE = 0.03**2
+MOST_TURNS, LEAST_GAIN = 6, 3.0  # of the variances' fixed-point iteration; in nats
+WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
+LEAST_REGIME_RATIO = 6  # between the variances of neighbouring regimes, a priori
+ALIKE = 0.1  # weights that differ by less than this share may be tied
+UNSEEN_LEVEL = 0.01  # nats a step; see n_unseen_levels
+# A priori the large moves of a channel are chains: a background of variance v, in standard units,
+# costs WANDER * log(1 + v / SMALL_WANDER) nats. At 20, chains begin to trace random walks.
+WANDER, SMALL_WANDER = 13.0, 0.01
 
 
 class Refit(NamedTuple):
@@ -91,7 +93,9 @@ class Regression(Conditional):
         squared distance from zero in standard errors."""
         gram, n_terms = self.gram(self.background.lag), len(self.design)
         precision = gram[:, :-1, :-1]
-        precision = precision + np.eye(n_terms) * (1 / self.width[:, None, None] + 1e-12 * precision)
+        precision = precision + np.eye(n_terms) * (
+            1 / self.width[:, None, None] + 1e-12 * precision
+        )
         least = self.priors.least(n_terms - 1).T[: len(gram)]
         least[self.rotation.mirrors.any(axis=0)] = -np.inf
         mode = WeightPosterior(precision, gram[:, :-1, -1], least).mode()
@@ -232,7 +236,7 @@ def ladder(background: Background, width: FloatArray) -> Background:
     """What the regimes are a priori: evenly spaced in log variance from the calm one up to the
     size of a weight, half in the drift if the background moves."""
     calm, n = background.noise[0] + background.drift[0], len(background.noise)
-    ratio = np.maximum((width / calm) ** (1 / max(n - 1, 1)), 6)
+    ratio = np.maximum((width / calm) ** (1 / max(n - 1, 1)), LEAST_REGIME_RATIO)
     extra = calm * (ratio ** np.arange(n)[:, None] - 1)
     share = background.moves / 2
     return background._replace(
@@ -308,7 +312,11 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     groups, baseline, level = regression.groups, regression.baseline, fit.level
     for d in np.flatnonzero(background.memory.sum(axis=0) > 1 - 1e-9):  # no mean to revert to
         shift = np.median(level[d])
-        baseline[d], level[d], residual[d] = baseline[d] + shift, level[d] - shift, residual[d] - shift
+        baseline[d], level[d], residual[d] = (
+            baseline[d] + shift,
+            level[d] - shift,
+            residual[d] - shift,
+        )
         background.spread[d] = np.mean(level[d] ** 2)
     is_seen = ~np.isnan(residual)
     log_likelihood = fit.log_likelihood.sum()
@@ -333,7 +341,9 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
         residual = np.vstack([residual, readings.values[n:] - mean])
         errors = np.vstack([errors, np.nan_to_num(residual[n:]) / np.sqrt(variance)])
 
-    groups, log_rates, log_path = fit_rates(groups, path.counts, starts, priors.given, priors.robust)
+    groups, log_rates, log_path = fit_rates(
+        groups, path.counts, starts, priors.given, priors.robust
+    )
     regime_rates, log_regimes, blur = model.regime_rates, 0.0, 0.0
     if priors.robust:
         regime_rates, log_regime_rates, log_regimes = fit_regime_rates(path.regime, n_regimes + 1)
@@ -344,7 +354,11 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
         log_occam += log_regime_rates
     log_occam += log_rates - UNSEEN_LEVEL * len(starts) * n_unseen_levels(groups, path.counts)
     model = model._replace(
-        groups=groups, baseline=baseline, background=background, regime_rates=regime_rates, blur=blur
+        groups=groups,
+        baseline=baseline,
+        background=background,
+        regime_rates=regime_rates,
+        blur=blur,
     )
     log_joint = log_likelihood + log_path.sum() + log_regimes + log_occam
     evidence = distances.sum(axis=1) / 2

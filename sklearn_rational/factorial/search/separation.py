@@ -83,7 +83,13 @@ class Separator:
     step, a vector autoregression. Treating them as white noise would blend them into the chain.
     """
 
-    def __init__(self, residual: FloatArray, starts: BoolArray, rng: np.random.Generator, floor: FloatArray | None = None) -> None:
+    def __init__(
+        self,
+        residual: FloatArray,
+        starts: BoolArray,
+        rng: np.random.Generator,
+        floor: FloatArray | None = None,
+    ) -> None:
         self.basis = principal_directions(residual, rng)
         if self.basis is not None:
             residual = self.basis.T @ residual
@@ -114,7 +120,9 @@ class Separator:
         for _ in range(12):
             direction = direction / np.sqrt(direction @ self.same @ direction)
             along = direction @ self.signal
-            direction = inverse @ (self.signal @ (along * along * along)) / len(along) - 3 * direction
+            direction = (
+                inverse @ (self.signal @ (along * along * along)) / len(along) - 3 * direction
+            )
         return direction
 
     def path(self, jump: FloatArray) -> BoolArray:
@@ -202,7 +210,9 @@ def bursts(counts: FloatArray, expected: FloatArray, starts: BoolArray) -> Itera
     for window in BURST_WINDOWS:
         means = uniform_filter1d(errors - errors.mean(axis=1, keepdims=True), window)
         excess = window * means.var(axis=1) / (errors.var(axis=1) + 1e-12) - 1
-        seeds += [(z, mean) for z, mean in zip(excess * np.sqrt(len(starts) / window), means, strict=True)]
+        seeds += [
+            (z, mean) for z, mean in zip(excess * np.sqrt(len(starts) / window), means, strict=True)
+        ]
     for z, mean in sorted(seeds, key=lambda seed: -seed[0])[:N_BURSTS]:
         path = mean > mean.std()
         for _ in range(4 if z > 3 else 0):

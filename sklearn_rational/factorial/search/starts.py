@@ -10,7 +10,8 @@ from sklearn_rational.factorial import prior
 from sklearn_rational.factorial.emissions.model import Background, Groups, Model, Rotation
 from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.inference.recursions import chain_path, transition_matrices
-from sklearn_rational.factorial.search import edges, spectra
+from sklearn_rational.factorial.search import edges, signs, spectra
+from sklearn_rational.factorial.search.objective import Problem
 from sklearn_rational.factorial.search.rates import fit_regime_rates
 from sklearn_rational.factorial.search.refit import (
     N_REGIMES,
@@ -21,12 +22,16 @@ from sklearn_rational.factorial.search.refit import (
     refit,
 )
 from sklearn_rational.factorial.search.separation import Separator, recurring_jumps
-from sklearn_rational.factorial.series import Priors, Readings, Tick
+from sklearn_rational.factorial.series import Priors, Readings
 
 MOST_CHAINS = 60
 ROUGH = 4  # the variance of a residual's changes over the variance that their median suggests
 COARSE = 0.15  # in standard units; finer detail is left to later births
-LEAST_PERSISTENCE = 0.2  # the correlation between a path's neighbouring steps
+LEAST_RETURN = 0.7  # the share of its cost that a chain must earn while others are missing
+FIRST_DRIFT = 0.3  # of a random walk, over its noise
+FIRST_BLUR = 0.3
+REGIME_COST = 4  # twice the nats by which each regime is rarer than the one before
+WILD = 3  # a reading so many times beyond the usual range starts out as a spike
 MOST_PULSE_CHAINS = 11
 
 
@@ -43,7 +48,9 @@ def bare_model(readings: Readings, priors: Priors, noise: FloatArray, walks: boo
     n_regimes = N_REGIMES if priors.robust and n else 1
     noise = np.tile(np.maximum(noise[:n], least_noise(readings, priors)), (n_regimes, 1))
     memory = np.outer([walks, 0.0], np.ones(n))
-    background = Background(memory, 0.3 * noise * walks, noise, np.full(n, 1.0 * walks), np.zeros(n))
+    background = Background(
+        memory, FIRST_DRIFT * noise * walks, noise, np.full(n, 1.0 * walks), np.zeros(n)
+    )
     regime_rates = np.array([[1.0, 0.0], [1.0, 0.0]])
     if priors.robust:
         regime_rates = fit_regime_rates(np.zeros(len(readings.starts), int), n_regimes + 1)[0]
@@ -90,9 +97,9 @@ def _from_counts(
         errors = readings.values[:n] - weights[:-1, :n].T @ counts
         unit, changes = _step_noise(errors, readings, priors), np.diff(residual[:n], axis=1)
         if np.log(changes.var(axis=1) / unit**2 + 1).mean() > np.log(ROUGH):
-            model = bare_model(readings, priors, unit**2 / 2.3, walks=True)
+            model = bare_model(readings, priors, unit**2 / (2 + FIRST_DRIFT), walks=True)
             path = path._replace(regime=_regimes(spectra.held(errors), model.background))
-        is_wild = np.abs(readings.values[:n]) > 3 * np.abs(signal[:n]).max(axis=1)[:, None]
+        is_wild = np.abs(readings.values[:n]) > WILD * np.abs(signal[:n]).max(axis=1)[:, None]
         path.regime[is_wild.any(axis=0)] = N_REGIMES
     groups = new_groups(weights[:-1])._replace(copies=np.full(len(counts), copies))
     model = model._replace(groups=groups, baseline=weights[-1])
@@ -105,52 +112,47 @@ def _step_noise(values: FloatArray, readings: Readings, priors: Priors) -> Float
 
 def _regimes(signal: FloatArray, background: Background) -> np.ndarray:
     """The regime that suits each step's change, with a leaning towards the calmer ones."""
-    widths, changes = 2 * background.noise + background.drift, np.diff(signal, prepend=signal[:, :1])
+    widths = 2 * background.noise + background.drift
+    changes = np.diff(signal, prepend=signal[:, :1])
     costs = (1 / widths) @ changes**2 + np.log(widths).sum(axis=1)[:, None]
-    return (costs + 4 * np.arange(N_REGIMES)[:, None]).argmin(axis=0).astype(np.int8)
+    return (costs + REGIME_COST * np.arange(N_REGIMES)[:, None]).argmin(axis=0).astype(np.int8)
 
 
-def _log_prior(states: np.ndarray, starts: BoolArray, n_channels: int, priors: Priors) -> float:
-    n_steps = len(starts)
-    counts = prior.count_transitions(states, starts)
-    cost = len(states) * n_channels * np.log(n_steps) / 4
-    return prior.log_marginal(counts, n_steps, priors.given) - cost
-
-
-def from_levels(readings: Readings, priors: Priors, rng: np.random.Generator, tick: Tick) -> Model:
+def from_levels(problem: Problem) -> Model:
     """Separate one chain after another from the rest, for as long as each seems to pay."""
+    readings = problem.readings
     seen = ~np.isnan(readings.values).all(axis=0)
     signal, starts = tamed(readings.values[:, seen]), readings.starts[seen]
-    states = np.empty((0, len(starts)), bool)
-    weights, residual = _least_squares(signal, states)
-    for is_last in (False, True):
-        while len(states) < min(MOST_CHAINS, 2 * len(signal) + 2):
-            tick()
-            if spectra.is_white(residual / (residual.std(axis=1, keepdims=True) + 1e-12)):
+    states, most = np.empty((0, len(starts)), bool), min(MOST_CHAINS, 2 * len(signal) + 2)
+    for _ in range(2):
+        while len(states) < most:
+            if (path := _next_chain(problem, signal, states, starts)) is None:
                 break
-            spread = np.sqrt(residual.var(axis=1, keepdims=True) + COARSE**2)
-            separator = Separator(residual / spread, starts, rng, (COARSE / spread[:, 0]) ** 2)
-            jumps = islice(recurring_jumps(residual / spread, 3, rng), 2)
-            for path in chain(map(separator.path, jumps), separator.splits()):
-                if is_persistent(path):
-                    cost = -_log_prior(path[None], starts, len(signal), priors)
-                    if separator.gain(path) > GROW * cost and not is_resizing(
-                        path, residual, states, weights[:-1]
-                    ):
-                        states = np.vstack([states, path])
-                        weights, residual = _least_squares(signal, states)
-                        break
-            else:
-                break
-        n_before = len(states)
-        states = _decode_in_turn(signal, states, starts)
-        weights, residual = _least_squares(signal, states)
-        if is_last or not n_before:
+            states = np.vstack([states, path])
+        if not len(states):
             break
-    return _from_counts(readings, priors, signal, states)
+        states = _decode_in_turn(signal, states, starts)
+    return _from_counts(readings, problem.priors, signal, states)
 
 
-GROW = 0.7
+def _next_chain(
+    problem: Problem, signal: FloatArray, states: BoolArray, starts: BoolArray
+) -> BoolArray | None:
+    problem.tick()
+    weights, residual = _least_squares(signal, states)
+    if spectra.is_white(residual / (residual.std(axis=1, keepdims=True) + 1e-12)):
+        return None
+    spread = np.sqrt(residual.var(axis=1) + COARSE**2)
+    scaled, occam = residual / spread[:, None], len(signal) * np.log(len(starts)) / 4
+    separator = Separator(scaled, starts, problem.rng, (COARSE / spread) ** 2)
+    jumps = islice(recurring_jumps(scaled, 3, problem.rng), 2)
+    for path in filter(signs.is_persistent, chain(map(separator.path, jumps), separator.splits())):
+        moves = prior.count_transitions(path[None], starts)
+        cost = occam - prior.log_marginal(moves, len(starts), problem.priors.given)
+        pays = separator.gain(path) > LEAST_RETURN * cost
+        if pays and not signs.is_resizing(path, residual, states, weights[:-1]):
+            return path
+    return None
 
 
 def _decode_in_turn(signal: FloatArray, states: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -175,7 +177,7 @@ def _decode_in_turn(signal: FloatArray, states: np.ndarray, starts: np.ndarray) 
 def pulse_groups(
     signal: FloatArray, unit: FloatArray, positive: bool
 ) -> Iterator[tuple[Groups, BoolArray]]:
-    """A chain and its path for each size of pulse; ``unit`` is the noise of the signal's changes."""
+    """A chain and its path for each size of pulse; ``unit`` is the noise of a change."""
     n_steps = signal.shape[1]
     for sizes, begins, ends in edges.recurring_pulses(signal / unit[:, None], positive):
         on = np.cumsum(np.bincount(begins, None, n_steps) - np.bincount(ends, None, n_steps)) > 0
@@ -184,34 +186,14 @@ def pulse_groups(
         yield group._replace(size_variance=spread, chain_noise=spread / 25), on
 
 
-def is_persistent(on: BoolArray) -> bool:
-    """Whether neighbouring steps of a path agree far more often than chance would have it."""
-    share = on.mean()
-    together = np.count_nonzero(on[1:] & on[:-1]) / len(on) - share**2
-    return bool(together > LEAST_PERSISTENCE * share * (1 - share))
-
-
-def is_resizing(on: BoolArray, residual: FloatArray, counts: np.ndarray, weights: FloatArray) -> bool:
-    """Whether a path only marks the larger or smaller runs of a chain that is there already.
-
-    The model has a term for that, so such a path is not worth proposing.
-    """
-    on = on if on.mean() < 0.5 else ~on
-    scale = residual.std(axis=1) + 1e-9
-    shift, scaled = (residual @ on / on.sum()) / scale, weights / scale
-    energy, inner = (scaled**2).sum(axis=1), scaled @ shift
-    inside = (counts[:, on] > 0).mean(axis=1)
-    is_parallel = inner**2 > 0.8 * energy * (shift @ shift)
-    return bool(((inside > 0.85) & is_parallel & (np.abs(inner) < 0.35 * energy)).any())
-
-
-def from_pulses(readings: Readings, priors: Priors) -> Model | None:
+def from_pulses(problem: Problem) -> Model | None:
     """Chains for the pulses that recur, on a random walk that takes up the other jumps."""
+    readings, priors = problem[:2]
     if readings.n_gaussian < len(readings.values):
         return None
     signal, n = spectra.held(readings.values), readings.n_gaussian
     unit = _step_noise(readings.values, readings, priors)
-    model = bare_model(readings, priors, unit**2 / 2.3, walks=priors.robust)
+    model = bare_model(readings, priors, unit**2 / (2 + FIRST_DRIFT), walks=priors.robust)
     groups = model.groups
     for group, _ in islice(pulse_groups(signal, unit, priors.positive), MOST_PULSE_CHAINS + n):
         groups = groups.join(group)
@@ -224,11 +206,14 @@ def from_pulses(readings: Readings, priors: Priors) -> Model | None:
     regime_rates = fit_regime_rates(_regimes(signal, model.background), N_REGIMES + 1)[0]
     regime_rates[:, 2:] /= 3  # the chains will explain many of the jumps
     regime_rates /= regime_rates.sum(axis=1, keepdims=True)
-    return model._replace(groups=groups, baseline=baseline, regime_rates=regime_rates, blur=0.3)
+    return model._replace(
+        groups=groups, baseline=baseline, regime_rates=regime_rates, blur=FIRST_BLUR
+    )
 
 
-def from_even_levels(readings: Readings, priors: Priors) -> Model | None:
+def from_even_levels(problem: Problem) -> Model | None:
     """One group of tied chains, if the series' main direction keeps to evenly spaced levels."""
+    readings, priors = problem[:2]
     signal = tamed(readings.values[:, ~np.isnan(readings.values).all(axis=0)])
     direction = np.ones(len(signal))
     for _ in range(5):  # power iteration
