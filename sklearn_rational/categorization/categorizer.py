@@ -306,7 +306,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         self._seats = seats[-self._n_latest :].astype(np.min_scalar_type(seats.max()))
 
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
-        new = {"class_weight": None} | super()._from_format_1(state)
+        new: dict[str, Any] = {"class_weight": None} | super()._from_format_1(state)
         if "_encoder" in new:
             new |= {"_refined": None, "_class_totals": np.zeros(0), "_class_factors": None}
             if new.pop("_committee") is not None:
@@ -340,7 +340,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         return self._refined.predict(batch)
 
     def _by_class(self, values: FloatArray) -> FloatArray:
-        """Put the last axis, which goes by the label's codes, in the order of ``classes_``, in place."""
+        """In place, put the last axis in the order of ``classes_`` instead of the codes'."""
         codes = self._encoder.label.codes
         order = [codes[value] for value in in_order(codes)]
         if order != sorted(order):
@@ -449,8 +449,9 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         >>> X = [[colour, size] for colour in ("red", "yellow") for size in "SML"] * 20
         >>> y = ["apple" if colour == "red" else "banana" for colour, _ in X]
         >>> model = RationalCategorizer(random_state=0).fit(X, y)
-        >>> model.contributions([["red", "M"]])[0, :, 0].round(1)
-        array([0.7, 0. ])
+        >>> by_colour, by_size = model.contributions([["red", "M"]])[0, :, 0]
+        >>> print(f"{by_colour:.1f} {abs(by_size):.1f}")
+        0.7 0.0
         """
         batch = self._rows_to_predict(X, len(self._fitted_encoder.names))
         if self._is_published:

@@ -183,9 +183,8 @@ def test_wrong_class_weights_are_named(weights):
 
 
 def test_boosting_mends_a_weak_model():
-    (X, y), weak = noisy(1500), auto(coupling=0.99)
-    X = X[["x0", "x1"]].to_numpy()
-    y = 1 * (X[:, 0] + X[:, 1] > 0) & (X[:, 0] - X[:, 1] > 0)
+    X, weak = np.random.default_rng(0).normal(size=(1500, 2)), auto(coupling=0.99, beta=3)
+    y = X[:, 0] * X[:, 1] * (X[:, 0] - X[:, 1]) > 0.2
     boosted = AdaBoostClassifier(weak, n_estimators=8, random_state=0).fit(X, y)
     assert boosted.score(X, y) > weak.fit(X, y).score(X, y)
 
@@ -214,7 +213,7 @@ def test_a_class_that_comes_after_fit_is_learned_and_none_is_forgotten(size):
 def test_a_stream_follows_a_number_beyond_the_range_of_fit():
     rng = np.random.default_rng(0)
     x = np.append(rng.uniform(0, 1, 5000), rng.uniform(0, 3, 1500))
-    y = (0.5 < x) & (x < 2)
+    y = (x > 0.5) & (x < 2)
     model = auto().fit(x[:5000, None], y[:5000])
     for rows in np.split(np.arange(5000, 6500), 30):
         model.partial_fit(x[rows, None], y[rows])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ MOST_MEMBERS, MOST_NAMED = 0.7, 3  # values are named until they cover this shar
 TAIL = 0.1  # of the members lie beyond each end of a number's range
 
 
-def shown_number(encoder: Encoder, feature: Feature, number: float) -> str:
+def shown_number(encoder: Encoder, feature: Feature, number: Any) -> str:
     """A number as its column holds it."""
     if feature.order:
         return shown(feature.order[round(number)])
@@ -61,7 +62,7 @@ class Portraits:
         table, bounds, _, classes, *_ = model.replicas
         used, sizes = np.flatnonzero(classes != NOBODYS), model.tallies[0]
         centred = table.copy()
-        for start, stop in zip(bounds[:-1], bounds[1:], strict=True):
+        for start, stop in pairwise(bounds):
             own = used[(start <= used) & (used < stop)]
             centred[:, own] -= table[:, own].mean(axis=1, keepdims=True)
         clusters = model.clusters[used]
@@ -75,7 +76,7 @@ class Portraits:
 
     @cached_property
     def pulls(self) -> FloatArray:
-        """How much each group raises its members' scores over other rows', (n_groups, n_clusters)."""
+        """How much a group raises members' scores over other rows', (n_groups, n_clusters)."""
         by_term = (self.shares - self.overall[:, None]) * self._effects()
         return (
             np.add.reduceat(by_term, self.model.basis.starts[:-1], axis=0) * self.current[:, None]
@@ -83,7 +84,7 @@ class Portraits:
 
     @cached_property
     def current(self) -> BoolArray:
-        """For each group, whether its feature is still read into it, as a stream may change that."""
+        """For each group, whether its feature is still read into it; a stream may change that."""
         basis, features = self.model.basis, self.encoder.features
         slots = np.array(
             [features[i].slot if features[i].codes else -1 for i in basis.features], int

@@ -59,7 +59,7 @@ class Rates(NamedTuple):
 
 
 @inlined
-def _build_table(geometry: Geometry, parameters: Parameters, averaging: float) -> None:
+def _build_table(geometry: Geometry, parameters: Parameters, averaging: Any) -> None:
     kinds, starts, shares, spans, scales = geometry
     weights, attention, relevance, centre, table, _, average = parameters
     zero = broadcast(table, 0)
@@ -90,7 +90,7 @@ def _build_table(geometry: Geometry, parameters: Parameters, averaging: float) -
 
 
 @inlined
-def _adam(array: FloatArray, t: int, k: int, gradient: Any, rate: float, memory: float) -> None:
+def _adam(array: FloatArray, t: Any, k: int, gradient: Any, rate: float, memory: float) -> None:
     momentum, square = load(array, (MOMENTUM, t, k)), load(array, (SQUARE, t, k))
     momentum += (gradient - momentum) * MOMENTUM_RATE + NORMAL
     square += (gradient * gradient - square) * memory + NORMAL * NORMAL
@@ -102,7 +102,7 @@ def _adam(array: FloatArray, t: int, k: int, gradient: Any, rate: float, memory:
 
 @inlined
 def _take_step(
-    geometry: Geometry, parameters: Parameters, penalties: FloatArray, rates: Rates, memory: float
+    geometry: Geometry, parameters: Parameters, penalties: FloatArray, rates: Rates, memory: Any
 ) -> None:
     """Carry the table's gradient back to the parameters, move them, and clear the gradient."""
     kinds, starts, shares, spans, scales = geometry

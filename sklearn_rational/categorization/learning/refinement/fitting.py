@@ -119,7 +119,7 @@ def refine(batch: Batch, context: Context) -> tuple[RefinedClusters, IntArray]:
 
     terms, n_terms, rng = terms_of(basis, rows), len(basis.values), np.random.default_rng(seed)
     folds = make_folds(terms, n_terms, labels, rows.weights, encoder, N_REPLICAS, rng)
-    totals = tally(terms, np.zeros(len(rows)), folds.weights, (n_terms, 1))[:, 0]
+    totals = tally(terms, np.zeros_like(labels), folds.weights, (n_terms, 1))[:, 0]
     geometry, terms = make_geometry(basis, totals), without_firsts(basis, terms)
     training = Training(geometry, terms, labels, folds, seed)
     candidates = [feature_betas(b, encoder) for b in ([settings.beta] if settings.beta else BETAS)]
@@ -145,7 +145,7 @@ def populate(
 
     ``sample`` is the distinct rows that the tables were trained on, in random order.
     """
-    basis, replicas, gates, *priors = tables
+    basis, replicas, gates, coupling, betas, beta_label = tables
     (clusters, classes), n_terms = matched, len(basis.values)
     tallies = np.zeros((n_terms, len(classes)))
     model = RefinedClusters(
@@ -154,8 +154,10 @@ def populate(
         clusters,
         classes,
         tallies.copy(),
-        *priors,
-        importances=np.zeros(len(tables.betas)),
+        coupling,
+        betas,
+        beta_label,
+        importances=np.zeros(len(betas)),
         log_likelihood=0.0,
         gates=np.append(1, gates[basis.groups[1:]]).clip(LEAST_GATE, 1).astype(np.float32),
         squares=np.zeros(n_terms, np.float32),

@@ -54,7 +54,7 @@ def rank_in_class(labels: IntArray) -> IntArray:
 
 def weigh_classes(batch: Batch, n_classes: int) -> FloatArray:
     """The total weight of each class."""
-    return np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, n_classes + 1)[1:]
+    return np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, n_classes + 1)[1:].astype(float)
 
 
 def training_rows(batch: Batch, seed: int) -> Batch:
@@ -124,7 +124,8 @@ def make_folds(
     n_folds = max(N_FOLDS, n_replicas, len(labels) // MOST_HELD_OUT)
     means = np.bincount(labels, weights) / counts
     least = means[counts >= SOME * counts.max()].min()
-    levelled, held_out = weights / np.maximum(means / max(least, 1), 1)[labels], []
+    levelled = weights / np.maximum(means / max(least, 1), 1)[labels]
+    held_out: list[tuple[IntArray, FloatArray]] = []
     if _are_observations(levelled, twins, encoder):
         n_copies = np.clip(levelled.round(), 1, 2**40).astype(np.int64)
         left = n_copies

@@ -56,6 +56,7 @@ def _new_codes(basis: Basis, n_values: IntArray) -> tuple[Basis, list[Addition]]
     return basis, additions
 
 
+@np.errstate(over="ignore", invalid="ignore")  # near the largest float, no knot is added
 def _new_knots(basis: Basis, numbers: FloatArray) -> list[Addition]:
     """Knots towards numbers that lie far beyond the last. Each starts as the last does."""
     groups, additions = np.flatnonzero(basis.kinds == NUMBER), []
@@ -68,6 +69,7 @@ def _new_knots(basis: Basis, numbers: FloatArray) -> list[Addition]:
         for j in np.flatnonzero((beyond > steps) & (highs - lows < 2 * MOST_KNOTS)):
             distances = steps[j] * GROWING[steps[j] * GROWING < 2 * beyond[j]]
             values = np.sort(basis.values[ends[j]] + sign * distances)
+            values = values[np.isfinite(values)]
             additions.append(Addition(groups[j], ends[j] + (sign > 0), values, ends[j]))
     return additions
 
@@ -99,7 +101,7 @@ def with_new_values(model: RefinedClusters, batch: Batch, n_values: IntArray) ->
 
 
 def _with_room(model: RefinedClusters, n_new: int) -> tuple[Replicas, IntArray]:
-    """A copy of the replicas in which each has ``n_new`` free columns, and the columns' clusters."""
+    """A copy of the replicas with ``n_new`` free columns in each, and the columns' clusters."""
     table, bounds, _, classes, *_ = model.replicas
     free = np.add.reduceat(classes == NOBODYS, bounds[:-1], dtype=int)
     added = [padded(max(n_new - n, 0)) for n in free]

@@ -39,14 +39,14 @@ def _match(weights: FloatArray, n_anchors: int) -> IntArray:
 
 def match_columns(replicas: Replicas, terms: Terms, labels: IntArray) -> tuple[IntArray, IntArray]:
     """The cluster of each column, and the class of each cluster. The first replica names them."""
-    clusters, classes = np.zeros(len(replicas.classes), np.int64), []
+    clusters, classes = np.zeros(len(replicas.classes), np.int64), list[int]()
     matrix = terms.matrix(len(replicas.table))
     for label in dict.fromkeys(replicas.classes[replicas.classes != NOBODYS].astype(int).tolist()):
         columns = np.flatnonzero(replicas.classes == label)
         rows = np.flatnonzero(labels == label)[:MATCHED_ROWS]
         n_anchors, nearest = np.count_nonzero(columns < replicas.bounds[1]), np.zeros(1, int)
         if n_anchors > 1 and len(rows) > 1:
-            nearest = _match(_memberships(replicas, columns, matrix[rows]), n_anchors)
+            nearest = _match(_memberships(replicas, columns, matrix[rows]), int(n_anchors))
         clusters[columns] = len(classes) + nearest
         classes += [label] * (nearest.max() + 1)
     return clusters, np.array(classes, np.int64)

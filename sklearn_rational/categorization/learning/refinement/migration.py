@@ -59,7 +59,7 @@ class Member(NamedTuple):
 def _basis(committee: Stored, scales: Stored, encoder: Encoder, sample: Batch) -> Basis:
     """Every value has a term, and a number has knots where the stored tables bend."""
     edges = committee["profiles"]["view"]["edges"] if committee["profiles"] else []
-    knots, groups = Knots.of(sample.rows.numbers, sample.weights, MOST_KNOTS), []
+    knots, groups = Knots.of(sample.rows.numbers, sample.weights, MOST_KNOTS), list[Any]()
     for i, feature in enumerate(encoder.features):
         if feature.slot >= 0 and feature.kind != IDENTIFIER and feature.n_values:
             groups.append((CODE, feature.slot, i, np.arange(feature.n_values)))
@@ -177,7 +177,7 @@ def _replica(member: Member) -> Replica:
 def refined_from_format_1(
     state: Stored, encoder: Encoder
 ) -> tuple[RefinedClusters | None, IntArray]:
-    """The refined clusters, if there were labels, and the cluster of each row of the latest call."""
+    """The refined clusters, if there were labels, and the seats of the latest call's rows."""
     committee, scales = state["_committee"], state["_encoder"]["scales"]
     partitions, seats = state["_posterior"]["partitions"], state["_posterior"]["seats"][0]
     codes, numbers = (np.array(committee["sample"]["rows"][part]) for part in Rows._fields)

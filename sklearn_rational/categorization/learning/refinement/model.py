@@ -82,7 +82,7 @@ class RefinedClusters:
 
     @cached_property
     def class_weights(self) -> FloatArray:
-        return np.bincount(self.cluster_classes, self.tallies[0], self.n_classes)
+        return np.bincount(self.cluster_classes, self.tallies[0], self.n_classes).astype(float)
 
     @cached_property
     def base_rates(self) -> FloatArray:
@@ -143,7 +143,7 @@ class RefinedClusters:
             yield shares / shares.sum(axis=1, keepdims=True)
 
     def assign(self, batch: Batch, tallies: FloatArray) -> tuple[IntArray, FloatArray]:
-        """Each row's cluster and P(label | row), which is 1 without a label. Adds to ``tallies``."""
+        """Each row's cluster and P(label | row), or 1 without a label. Adds to ``tallies``."""
         seats, likelihoods = np.zeros(len(batch), np.int64), np.empty(len(batch))
         sums = np.empty(len(self.cluster_classes), np.float32)
         for chunk, terms in self.chunks(batch):

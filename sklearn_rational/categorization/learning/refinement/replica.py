@@ -180,7 +180,7 @@ def _masks(start: Start, n_columns: int, rng: np.random.Generator) -> FloatArray
 
 def _stages(lesson: Lesson, rng: np.random.Generator, progress: Progress) -> Iterator[Replica]:
     parameters, classes = _first_parameters(lesson, rng)
-    n_rows, penalties = np.count_nonzero(lesson.weights), _penalties(lesson)
+    n_rows, penalties = int(np.count_nonzero(lesson.weights)), _penalties(lesson)
     order = _resampled(lesson.weights, n_rows * max(2, SHORTEST_ORDER // n_rows), rng)
     rows = classes, _masks(lesson.start, len(classes), rng), lesson.terms, lesson.labels, order
     batch_size, work, stops = _schedule(lesson, len(classes))
