@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -48,16 +49,19 @@ def models(numeric, discrete):
         "logistic": encoded(LogisticRegression(max_iter=1000)),
         "forest": encoded(RandomForestClassifier(random_state=0)),
         "boosting": encoded(HistGradientBoostingClassifier(random_state=0)),
+        "class shares": DummyClassifier(),
     }
 
 
-def compare(X, y):
+def compare(X, y, n_folds=5, names=None):
     # Every model gets the same column types, and this first fit compiles outside the clock.
     types = np.array(RationalCategorizer(one_hot=False).fit(X, y).feature_types_)
     numeric, discrete = list(X.columns[types == "numeric"]), list(X.columns[types == "discrete"])
     print(f"  {len(y)} rows, {y.max() + 1} classes, {len(discrete)} discrete; numeric: {numeric}")
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    folds = StratifiedKFold(n_folds, shuffle=True, random_state=0)
     for name, model in models(numeric, discrete).items():
+        if names and name not in names:
+            continue
         start = time.process_time()
         p = cross_val_predict(model, X, y, cv=folds, method="predict_proba")
         yield {
@@ -66,6 +70,12 @@ def compare(X, y):
             "log_loss": -np.log(np.maximum(p[np.arange(len(y)), y], 1e-4)).mean(),
             "accuracy": (p.argmax(axis=1) == y).mean(),
         }
+
+
+def stored_scores(path, tables):
+    """Scores of other classifiers on the same folds, with the columns that ``compare`` gives."""
+    scores = pd.read_csv(path)
+    return scores[scores["table"].isin(tables)].drop(columns="cpu_s", errors="ignore")
 
 
 def read(path, target, **options):
@@ -83,11 +93,12 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--target", default="class", help="the label's column (default: class)")
     parser.add_argument("--na-values", nargs="+", help="more marks of a missing cell, such as ?")
+    parser.add_argument("--peers", type=Path, help="a CSV of stored scores, such as CatBoost's")
     parser.add_argument("--sep", default=",")
     parser.add_argument("--decimal", default=".")
     parser.add_argument("--encoding", default="utf-8")
     options = vars(parser.parse_args())
-    folder, scores = options.pop("folder"), []
+    folder, peers, scores = options.pop("folder"), options.pop("peers"), []
     for path in sorted(folder.glob("*.csv")):
         print(path.stem)
         try:
@@ -96,11 +107,15 @@ def main():
             print(f"  {path.name} is skipped: {str(error).strip()}", file=sys.stderr)
     if not scores:
         parser.error(f"no usable CSV file in {folder}")
-    scores = pd.DataFrame(scores).pivot(index="table", columns="model")
+    scores = pd.DataFrame(scores)
+    total = scores.groupby("model")["cpu_s"].sum()
+    if peers:
+        stored = stored_scores(peers, scores["table"])
+        scores = pd.concat([scores, stored[stored["model"] == "CatBoost"]])
+    scores = scores.pivot(index="table", columns="model")
     for metric in ("log_loss", "accuracy"):
         scores.loc["mean", metric] = scores[metric].mean().to_numpy()
         print(f"\n{metric}\n{scores[metric].round(3).to_string()}")
-    total = scores["cpu_s"].sum()
     print("\nCPU time over the forest's:", (total / total["forest"]).round(2).to_dict())
 
 

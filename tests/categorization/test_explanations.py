@@ -75,7 +75,8 @@ def test_descriptions_are_true_of_the_members(model):
     assert_array_equal(report["n_rows"], members.size())
     assert_array_equal(report["share of True"], pd.Series(y).groupby(model.assignments_).mean())
     assert_allclose(report["age"], members["age"].mean(), atol=0.1)
-    assert "calls >= 4" in report["summary"].tolist()
+    k = np.argmax([summary.startswith("calls >= 4") for summary in report["summary"]])
+    assert report["summary"][k] == f"calls >= 4 ({(members.get_group(k).calls >= 4).mean():.0%})"
     assert len(ClusterProfileDisplay.from_estimator(model).values) == model.n_clusters_
     plt.close("all")
 

@@ -28,7 +28,8 @@ from sklearn_rational.categorization.tables.features import A_NUMBER, NUMERIC, F
 
 LEAST_PULL, LEAST_OF_STRONGEST = 0.05, 0.15  # in nats, and as a share; weaker traits go unsaid
 MOST_MEMBERS, MOST_NAMED = 0.7, 3  # values are named until they cover this share
-TAIL = 0.1  # of the members lie beyond each end of a number's range
+FOR_RANGES = 3
+TAIL = 0.05  # an end of a range that leaves out fewer of all the rows goes unsaid
 
 
 def shown_number(encoder: Encoder, feature: Feature, number: Any) -> str:
@@ -99,18 +100,18 @@ class Portraits:
             values[self._terms(g)][1:]
             for values in (self.model.basis.values, self.shares[:, k], self.overall)
         )
-        low, high = np.searchsorted(own.cumsum(), own.sum() * np.array([TAIL, 1 - TAIL]))
+        # The knots from low to high hold the largest excess of members (Kuiper's statistic).
+        excess = np.append(0, np.cumsum(own - overall))
+        high = int((excess - np.minimum.accumulate(excess))[1:].argmax())
+        low = high - int(excess[high::-1].argmin())
         below, above = overall[:low].sum(), overall[high + 1 :].sum()
-        least, most = (
-            shown_number(self.encoder, feature, knots[low]),
-            shown_number(self.encoder, feature, knots[high]),
-        )
-        if least == most:
-            return f"{feature.name} = {least}"
-        # An end that leaves out few of all the rows says nothing.
-        if min(below, above) < TAIL:
-            return f"{feature.name} " + (f">= {least}" if below > above else f"<= {most}")
-        return f"{feature.name} from {least} to {most}"
+        least, most = (shown_number(self.encoder, feature, knots[end]) for end in (low, high))
+        if min(below, above) < TAIL and (least != most or 0 < low < len(knots) - 1):
+            words = f">= {least}" if below > above else f"<= {most}"
+            low, high = (low, len(knots)) if below > above else (0, high)
+        else:
+            words = f"= {least}" if least == most else f"from {least} to {most}"
+        return f"{feature.name} {words} ({own[low : high + 1].sum():.0%})"
 
     def _values(self, feature: Feature, g: int, k: int) -> str:
         own, codes = self.shares[self._terms(g), k], self.model.basis.values[self._terms(g)]
@@ -142,7 +143,9 @@ class Portraits:
         for i in np.argsort(-by_feature, kind="stable")[:MOST_TRAITS]:
             if by_feature[i] > max(LEAST_PULL, LEAST_OF_STRONGEST * by_feature.max()):
                 groups = np.flatnonzero(features == i)
-                yield self._phrase(groups[pulls[groups].argmax()], k)
+                # A range says more than a list of values, unless the values draw far more.
+                weights = np.where(self.model.basis.kinds[groups] == NUMBER, FOR_RANGES, 1)
+                yield self._phrase(groups[(weights * pulls[groups]).argmax()], k)
 
     def summaries(self) -> np.ndarray:
         """For each cluster, the few features that most draw its members to it."""
