@@ -77,6 +77,9 @@ def clusterings(X, n_classes, seed):
         "ours": RationalMixture(random_state=seed).fit_predict(X),
         "BayesianGaussianMixture": gaussians.fit_predict(numbers),
         "HDBSCAN": HDBSCAN().fit_predict(numbers),
+        "ours, told the count": RationalMixture(
+            n_clusters=n_classes, random_state=seed
+        ).fit_predict(X),
         "KMeans, told the count": KMeans(n_classes, n_init=10, random_state=seed).fit_predict(
             numbers
         ),

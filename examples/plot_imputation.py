@@ -46,14 +46,3 @@ for ax, (name, values) in zip(axes, fills.items(), strict=True):
     ax.set(title=f"{name}: RMSE {error:.2f}", xlabel="Hidden value (cm)")
 axes[0].set_ylabel("Filled value (cm)")
 plt.show()
-
-# %%
-# Multiple imputation
-# -------------------
-# Best values vary less than real ones. For an estimate with an error, analyse several drawn tables
-# and pool them by Rubin's rules.
-lengths = np.array([drawn["petal length (cm)"] for drawn in imputer.draw(table, n_draws=20)])
-within = lengths.var(axis=1, ddof=1).mean() / len(table)
-between = lengths.mean(axis=1).var(ddof=1)
-print(f"Mean petal length: {lengths.mean():.2f} ± {np.sqrt(within + (1 + 1 / 20) * between):.2f}")
-print(f"With nothing hidden: {whole['petal length (cm)'].mean():.2f}")

@@ -35,7 +35,7 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
         The Dirichlet prior of a discrete feature in a cluster. With numbers for both ``coupling``
         and ``beta`` this is the published model, exactly.
     inference : {"auto", "gibbs", "particle_filter", "local_map"}, default="auto"
-        How partitions are found.
+        The published model's algorithm.
     n_particles : int or "auto", default="auto"
         The number of Gibbs chains or of particles. Fills sum over all of them.
     n_sweeps : int or "auto", default="auto"
@@ -48,6 +48,10 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
         Any of ``mu_0``, ``sigma_0``, ``lambda_0`` and ``a_0``.
     one_hot : "auto", False or list of int, default="auto"
         The width of each block of one-hot columns. A block with no 1 is missing, and gets one.
+    missing_values : scalar or list, default=None
+        Further markers of a gap, such as ``-999`` or ``"?"``.
+    half_life : float, default=None
+        The number of rows after which a row counts half. None never forgets.
     n_jobs : int, default=None
         How many chains run at once. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
@@ -81,7 +85,7 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
         return tags
 
     def transform(self, X: Any) -> Any:
-        """Fill each missing cell with its most probable value, or with its mean if it is numeric.
+        """Fill each missing cell with its mean, or with its most probable value if there are few.
 
         Parameters
         ----------
@@ -99,7 +103,8 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
     def draw(self, X: Any, n_draws: int = 5, *, random_state: Seed = None) -> list[Any]:
         """Draw completed tables, for multiple imputation.
 
-        Each table comes from one of the partitions, and all the cells of a row from one cluster.
+        Each table comes from one of the partitions, under ``"auto"`` with its own draw of the
+        parameters. All the cells of a row are drawn jointly.
 
         Parameters
         ----------

@@ -4,8 +4,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClusterMixin
-from sklearn.utils import check_scalar
+from sklearn.utils import Tags, check_scalar
 
 from sklearn_rational._running import draw_seed, require_memory
 from sklearn_rational._typing import FloatArray, IntArray, Seed
@@ -15,6 +16,7 @@ from sklearn_rational.categorization.readout.conditional import (
 )
 from sklearn_rational.categorization.readout.gaps import block_cells
 from sklearn_rational.categorization.rows import MISSING
+from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.cells import in_order, is_number
 from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
@@ -24,10 +26,9 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     """Anderson's rational model without a label: a Dirichlet process mixture of a mixed table.
 
     It finds the number of clusters itself and takes strings, numbers and missing cells as they
-    come. Densities, samples and ``predict_column`` sum over all the partitions that inference
-    keeps. ``labels_``, ``predict`` and ``predict_proba`` use the best one. Under a learned prior,
-    its components that the Gibbs chains do not keep apart are joined into one cluster; in the
-    published model each component is a cluster.
+    come. Under ``"auto"``, numeric, ordered and binary columns are correlated within a cluster.
+    Densities, samples and ``predict_column`` sum over all the partitions that inference keeps.
+    ``labels_``, ``predict`` and ``predict_proba`` use the most probable clusters.
 
     Parameters
     ----------
@@ -36,9 +37,11 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     beta : float, array-like of shape (n_features,) or "auto", default="auto"
         The symmetric Dirichlet prior of a discrete feature in a cluster. ``"auto"`` centres the
         prior on the feature's frequencies and learns its strength. With numbers for both
-        ``coupling`` and ``beta`` this is the published model, exactly.
+        ``coupling`` and ``beta``, and no ``n_clusters``, this is the published model, exactly.
+    n_clusters : int, default=None
+        A number of clusters to insist on. None finds it.
     inference : {"auto", "gibbs", "particle_filter", "local_map"}, default="auto"
-        How partitions are found. ``"auto"`` is Gibbs sampling with split-merge moves.
+        The published model's algorithm. ``"auto"`` is Gibbs sampling with split-merge moves.
     n_particles : int or "auto", default="auto"
         The number of Gibbs chains or of particles.
     n_sweeps : int or "auto", default="auto"
@@ -53,6 +56,10 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     one_hot : "auto", False or list of int, default="auto"
         The width of each block of one-hot columns, in order. A block is one feature.
         A sparse matrix must hold such blocks, or discrete columns only.
+    missing_values : scalar or list, default=None
+        Further markers of a gap, such as ``-999`` or ``"?"``.
+    half_life : float, default=None
+        The number of rows after which a row counts half. None never forgets.
     n_jobs : int, default=None
         How many chains run at once. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
@@ -67,9 +74,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     n_clusters_ : int
         The number of clusters.
     assignments_ : ndarray of shape (n_samples,)
-        The component of each row of the latest call, in the best partition.
-    component_clusters_ : ndarray of shape (n_components,)
-        The cluster that each component belongs to.
+        The same as ``labels_``.
     weights_ : ndarray of shape (n_clusters_,)
         The share of all rows in each cluster.
     coupling_ : float
@@ -133,6 +138,20 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         )
         self.n_clusters = n_clusters
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False  # only encoded categories are taken in that form
+        return tags
+
+    def _learn_batch(self, X: Any, *others: Any, first: bool) -> Batch:
+        batch, kinds = super()._learn_batch(X, *others, first=first), self.feature_types_
+        if sparse.issparse(X) and NUMERIC in kinds and ONE_HOT not in kinds:
+            raise ValueError(
+                "X is a sparse matrix with numeric columns and no one-hot block. Its zeros are "
+                "measurements like any other, so pass X.toarray()."
+            )
+        return batch
+
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
         return {"n_clusters": None} | super()._from_format_1(state)
 
@@ -190,7 +209,8 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows. Missing cells, and values that the model does not know, are left out.
+            The rows. Missing cells are left out. A value that training never saw has a small
+            probability of its own, but is left out in the published model.
 
         Returns
         -------
@@ -264,7 +284,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     def sample(self, n_samples: int = 1, *, random_state: Seed = None) -> np.ndarray:
         """Draw rows from the predictive distribution.
 
-        Under a learned prior, numbers stay in the range seen and whole numbers stay whole.
+        Under ``"auto"``, numbers stay in the range seen and whole numbers stay whole.
 
         Parameters
         ----------

@@ -115,7 +115,7 @@ class UnlabelledModel(RationalModel):
         model, latest = self._learner(0).start(batch), slice(-self._n_latest, None)
         labels, seats = model.labels[latest].copy(), model.seats[:, latest].copy()
         self._mixture = replace(model, labels=labels, seats=seats)
-        vars(self).pop("_posterior", None)
+        self.__dict__.pop("_posterior", None)
 
     def _update(self, batch: Batch, decay: float) -> None:
         stream, model = self._stream, self._mixture.times(decay)
@@ -130,7 +130,7 @@ class UnlabelledModel(RationalModel):
         self._mixture = self._learner(self.n_samples_seen_).extend(model, batch)
 
     def _extend_published(self, batch: Batch, before: Any) -> None:
-        vars(self).pop("_mixture", None)
+        self.__dict__.pop("_mixture", None)
         super()._extend_published(batch, before)
 
     @property

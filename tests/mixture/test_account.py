@@ -59,7 +59,9 @@ def test_features_do_not_overwrite_the_reports_columns():
 
 
 def test_one_hot_blocks_are_named_after_their_source():
-    X = pd.DataFrame({"colour": ["red", "green"] * 20, "shape": ["round", "long"] * 20})
+    X = pd.DataFrame(
+        {"colour": ["red", "green", "red"] * 20, "shape": ["round", "long", "round"] * 20}
+    )
     blocks = OneHotEncoder(sparse_output=False).set_output(transform="pandas").fit_transform(X)
     report = RationalMixture(one_hot=[2, 2], random_state=0).fit(blocks).describe_clusters()
     assert report["colour"].tolist() == ["red", "green"]

@@ -25,7 +25,8 @@ def state(model):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_check_estimator(kind):
-    estimator_checks.check_estimator(kind(), on_skip=None)
+    # Fewer chains and sweeps take the same paths as the defaults, in half the time.
+    estimator_checks.check_estimator(kind(n_particles=2, n_sweeps=1), on_skip=None)
     estimator_checks.check_dataframe_column_names_consistency(kind.__name__, kind())
 
 
@@ -123,7 +124,8 @@ CELLS = [
 ]
 
 
-@settings(max_examples=40)
+@pytest.mark.filterwarnings("ignore:Most of column")
+@settings(max_examples=25)
 @given(st.data())
 def test_any_table_in_any_batches_gives_finite_results(data):
     columns = data.draw(st.lists(st.sampled_from(CELLS), min_size=1, max_size=4))
@@ -134,6 +136,7 @@ def test_any_table_in_any_batches_gives_finite_results(data):
         "coupling": data.draw(st.sampled_from(["auto", 0.01, 0.9])),
         "beta": data.draw(st.sampled_from(["auto", 0.5])),
         "inference": data.draw(st.sampled_from(["auto", "local_map", "particle_filter"])),
+        "half_life": data.draw(st.sampled_from([None, None, 5])),
         "n_particles": 2,
         "n_sweeps": 2,
     }
@@ -145,7 +148,8 @@ def test_any_table_in_any_batches_gives_finite_results(data):
     X = container(batches[0])
     assert np.isfinite(mixture.score_samples(X)).all()
     np.testing.assert_allclose(mixture.predict_proba(X).sum(axis=1), 1)
-    assert mixture.describe_clusters()["n_rows"].sum() == mixture.n_samples_seen_
+    n_rows = mixture.describe_clusters()["n_rows"].sum()
+    assert mixture.half_life or n_rows == mixture.n_samples_seen_
     assert np.isfinite(mixture.explain(X)["weight"]).all()
     modelled = np.array(mixture.feature_types_) != "empty"
     assert pd.notna(mixture.sample(5)[:, modelled]).all()

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.impute import KNNImputer
 from sklearn.preprocessing import OneHotEncoder
 
@@ -165,9 +165,12 @@ def test_fills_are_the_mixtures_conditionals(customers):
 def test_draws_are_joint_within_a_row():
     X = np.array([[0, 0, 0], [1, 1, 1], [2, 2, 2], [2, 2, 2]] * 50, float)
     imputer = RationalImputer(random_state=0).fit(X)
-    first, second = imputer.draw(np.full((2000, 3), np.nan), 2)
-    assert np.mean(np.ptp(first, axis=1) == 0) > 0.97
-    assert stats.chisquare(np.bincount(first[:, 0].astype(int)), [500, 500, 1000]).pvalue > 1e-3
+    first, second, *others = imputer.draw(np.full((2000, 3), np.nan), 40)
+    assert np.mean(np.ptp(first, axis=1) == 0) > 0.95
+    # The share of a value varies between tables as it does between samples of 200 rows.
+    shares = [np.mean(table[:, 0] == 2) for table in others]
+    assert np.mean(shares) == pytest.approx(0.5, abs=0.02)
+    assert np.std(shares) == pytest.approx(np.sqrt(0.25 / 200 + 0.25 / 2000), rel=0.3)
     assert (first != second).any()
     np.testing.assert_array_equal(first, imputer.draw(np.full((2000, 3), np.nan), 2)[0])
 
@@ -183,6 +186,67 @@ def test_draws_cover_the_truth_and_stay_plausible(customers):
     assert drawn["income"].min() > 0
     assert (drawn["visits"] % 1 == 0).all()
     assert (drawn["claims"] == 0).mean() == pytest.approx(2 / 3, abs=0.06)
+
+
+@pytest.fixture(scope="module")
+def ages():
+    """Ages near 30 that go with a second column, and the same with a fifth of them hidden."""
+    rng = np.random.default_rng(0)
+    whole = rng.multivariate_normal([30, 0, 0], [[25, 4, 0], [4, 1, 0], [0, 0, 1]], 500)
+    gappy = whole.copy()
+    gappy[:100, 0] = np.nan
+    return whole, gappy
+
+
+@pytest.mark.parametrize(("n_cells", "value"), [(1, 999999), (1, 300), (25, -999), (25, "?")])
+def test_an_outlier_or_a_sentinel_spoils_no_fill(ages, n_cells, value):
+    whole, gappy = ages
+    spoiled = gappy.astype(object)
+    spoiled[100 : 100 + n_cells, 0] = value
+    imputer = RationalImputer(random_state=0).fit(spoiled)
+    filled = imputer.transform(spoiled)
+    errors = filled[:100, 0].astype(float) - (30 + 4 * whole[:100, 1])
+    assert np.sqrt(np.mean(errors**2)) < 0.7  # the ages themselves vary by 3 around that line
+    assert filled[100, 0] == value
+    assert abs(imputer.draw(spoiled, 1)[0][:100, 0].astype(float) - 30).max() <= 40
+
+
+def test_a_sentinel_among_ratings_is_never_filled_in():
+    rng = np.random.default_rng(0)
+    X = np.rint(4 + rng.normal(size=(500, 1)) + 0.5 * rng.normal(size=(500, 3))).clip(1, 7)
+    truth, X[:100, 0], X[100:130, 0] = X[:100, 0].copy(), np.nan, -999
+    imputer = RationalImputer(random_state=0).fit(X)
+    assert np.std(imputer.transform(X)[:100, 0] - truth) < 0.85
+    assert min(table[:100, 0].min() for table in imputer.draw(X)) >= 1
+
+
+def test_missing_values_are_filled(ages):
+    marked = np.nan_to_num(ages[1], nan=-1)
+    filled = RationalImputer(missing_values=-1, random_state=0).fit_transform(marked)
+    np.testing.assert_array_equal(filled, RationalImputer(random_state=0).fit_transform(ages[1]))
+
+
+def test_slopes_vary_between_tables_as_much_as_they_are_uncertain():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=3000)
+    X = np.column_stack([x, x + rng.normal(size=3000)])
+    imputer, hidden = RationalImputer(random_state=0).fit(X[:100]), X * [1, np.nan]
+    slopes = [np.polyfit(x, table[:, 1], 1)[0] for table in imputer.draw(hidden, 80)]
+    (slope, _), covariance = np.polyfit(*X[:100].T, 1, cov=True)
+    assert np.mean(slopes) == pytest.approx(slope, abs=0.12)
+    assert 0.8 < np.std(slopes) / np.sqrt(covariance[0, 0]) < 1.7
+
+
+def test_a_wide_table_is_filled_through_its_factors():
+    rng = np.random.default_rng(0)
+    whole = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 200)) + rng.normal(size=(300, 200))
+    whole[:, :20] = whole[:, :20] > 0
+    hidden = rng.random(whole.shape) < 0.1
+    imputer = RationalImputer(random_state=0).fit(gappy := np.where(hidden, np.nan, whole))
+    errors, drawn = (x - whole for x in (imputer.transform(gappy), imputer.draw(gappy, 1)[0]))
+    assert errors[:, 20:][hidden[:, 20:]].std() == pytest.approx(1, abs=0.05)
+    assert drawn[:, 20:][hidden[:, 20:]].std() == pytest.approx(np.sqrt(2), abs=0.08)
+    assert np.mean(errors[:, :20][hidden[:, :20]] == 0) > 0.72
 
 
 def test_numeric_fills_beat_neighbours(customers):

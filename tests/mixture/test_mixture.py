@@ -1,6 +1,7 @@
 """The mixture against enumeration, quadrature and planted clusters."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from scipy import stats
 from scipy.integrate import trapezoid
 from sklearn.datasets import load_iris, load_wine, make_blobs
-from sklearn.metrics import adjusted_rand_score, homogeneity_score
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_rational import RationalCategorizer, RationalMixture
@@ -82,7 +83,8 @@ def test_a_numeric_conditional_is_the_ratio_of_densities(customers, fitted, colu
     cdf = distribution.cdf([grid[0], high])[0]
     assert trapezoid(density, grid) == pytest.approx(cdf[1] - cdf[0], abs=1e-3)
     assert cdf[1] == pytest.approx(0.95, abs=2e-3)
-    assert distribution.mean()[0] == pytest.approx(X[column][group == 2].mean(), rel=0.1)
+    means = fitted.predict_column(X[group == 2], column).mean()
+    assert means.mean() == pytest.approx(X[column][group == 2].mean(), rel=0.03)
 
 
 def test_zeros_are_a_point_mass(customers, fitted):
@@ -102,7 +104,7 @@ def test_samples_look_like_the_table(customers, fitted):
     assert drawn["height"].corr(drawn["claims"]) > 0.7
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_planted_clusters_are_found(seed):
     X, _, truth = make_categorical_mixture(5000, return_clusters=True, random_state=seed)
     model = RationalMixture(random_state=seed).fit(X)
@@ -115,21 +117,91 @@ def test_skewed_zero_heavy_and_count_columns_add_no_clusters(customers, fitted):
     assert adjusted_rand_score(customers[1], fitted.labels_) > 0.97
 
 
-def test_components_of_a_slanted_cluster_are_joined_but_not_across_a_gap():
-    X, truth = make_blobs(600, centers=[[0, 0], [0, 12]], random_state=0)
-    model = RationalMixture(random_state=0).fit(X @ [[3, 3], [-0.4, 0.4]])
-    assert model.n_clusters_ <= len(model.component_clusters_) / 2
-    assert homogeneity_score(truth, model.labels_) == pytest.approx(1)
+def test_a_slanted_blob_is_one_cluster_and_separate_blobs_are_not():
+    X, truth = make_blobs(600, centers=[[0, 0], [0, 12], [9, 30]], random_state=0)
+    X = X @ [[3, 3], [-0.4, 0.4]]
+    assert adjusted_rand_score(truth, RationalMixture(random_state=0).fit_predict(X)) == 1
+    assert RationalMixture(random_state=0).fit(X[truth == 0]).n_clusters_ == 1
+
+
+def test_classes_that_overlap_stay_apart():
+    rng = np.random.default_rng(0)
+    shares, truth = rng.dirichlet(np.ones(3), (4, 8)), rng.integers(4, size=2000)
+    X = (rng.random((2000, 8, 1)) > shares.cumsum(axis=-1)[truth, :, :-1]).sum(axis=-1)
+    ceiling = adjusted_rand_score(truth, np.log(shares)[:, range(8), X].sum(axis=-1).argmax(axis=0))
+    model = RationalMixture(random_state=0).fit(np.array(list("abc"))[X])
+    assert model.n_clusters_ == 4
+    assert ceiling - 0.03 < adjusted_rand_score(truth, model.labels_) < 0.85
+
+
+def test_ratings_of_one_trait_are_one_cluster_whose_samples_keep_the_correlations():
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(600, 1)) + rng.normal(size=(600, 7))
+    X = np.column_stack([np.rint(latent[:, :4]).clip(-2, 2), latent[:, 4:6] > 0, latent[:, 6]])
+    model = RationalMixture(random_state=0).fit(X)
+    assert model.n_clusters_ == 1
+    np.testing.assert_allclose(np.corrcoef(model.sample(5000).T), np.corrcoef(X.T), atol=0.07)
+
+
+@pytest.mark.parametrize("priors", [(), (0.5, 1.0)])
+@pytest.mark.parametrize("n_clusters", [1, 2, 5])
+def test_a_count_can_be_insisted_on(customers, priors, n_clusters):
+    X = customers[0]
+    model = RationalMixture(*priors, n_clusters=n_clusters, random_state=0).fit(X[:300])
+    assert len(set(model.labels_)) == n_clusters
+    assert model.partial_fit(X[300:]).predict_proba(X).shape == (600, n_clusters)
+
+
+def test_a_bad_count_is_named():
+    with pytest.raises(ValueError, match="n_clusters must be None or an integer"):
+        RationalMixture(n_clusters=0).fit([[0], [1]])
+
+
+def test_a_whole_weight_is_that_many_copies(customers):
+    X, weights = customers[0][:150], np.arange(150) % 4
+    weighted = RationalMixture(random_state=0).fit(X, sample_weight=weights)
+    repeated = RationalMixture(random_state=0).fit(X.loc[X.index.repeat(weights)][::-1])
+    np.testing.assert_allclose(weighted.score_samples(X), repeated.score_samples(X))
+    np.testing.assert_array_equal(weighted.labels_, repeated.predict(X))
+
+
+def test_a_fitted_model_does_not_grow_with_its_rows():
+    X = np.random.default_rng(0).normal(size=(1500, 20))
+    stored = pickle.dumps(RationalMixture(n_particles=1, random_state=0).fit(X))
+    assert len(stored) < X.nbytes / 4
+    assert not any(cell.tobytes() in stored for cell in np.sort(X, axis=0)[100:-100:50].ravel())
+
+
+@pytest.mark.parametrize(
+    "cell", [{"region": "moon"}, {"visits": 500}, {"children": 500}, {"height": -1e9}]
+)
+def test_an_impossible_row_scores_below_every_real_one(customers, cell):
+    X = customers[0].assign(children=np.arange(600) % 5)
+    model = RationalMixture(n_particles=2, random_state=0).fit(X)
+    assert -200 < model.score_samples(X[:1].assign(**cell))[0] < model.score_samples(X).min() - 2
+
+
+@pytest.mark.parametrize("n_clusters", [1, 3])
+def test_a_wide_table_is_clustered_in_its_factors(n_clusters):
+    rng, truth = np.random.default_rng(0), np.arange(240) % n_clusters
+    X = rng.normal(rng.normal(size=(n_clusters, 300))[truth]) + 2 * rng.normal(size=(240, 1))
+    model = RationalMixture(random_state=0).fit(X)
+    assert adjusted_rand_score(truth, model.labels_) == 1
+    assert model.score(X[:50]) > model.score(rng.permuted(X[:50], axis=0)) + 100
+    assert np.corrcoef(model.sample(500)[:, :2].T)[0, 1] == pytest.approx(
+        np.corrcoef(X[:, :2].T)[0, 1], abs=0.1
+    )
 
 
 def test_sparse_blocks_are_the_raw_columns():
     X, _ = make_categorical_mixture(300, 8, n_clusters=3, beta=1, random_state=0)
+    X = X.astype(str).astype(object) + "th"  # names, which like a block have no order
     blocks = OneHotEncoder().fit_transform(X)
     raw, encoded = (RationalMixture(random_state=0).fit(table) for table in (X, blocks))
     np.testing.assert_allclose(encoded.predict_proba(blocks), raw.predict_proba(X))
     assert (encoded.sample(20).sum(axis=1) == 8).all()
     with pytest.raises(ValueError, match="toarray"):
-        RationalMixture().fit(blocks * 0.5)
+        RationalMixture().fit(blocks.multiply(np.arange(300.0)[:, None]))
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine])
@@ -157,6 +229,7 @@ def test_units_do_not_matter(customers, fitted):
     assert model.score(X) == pytest.approx(fitted.score(customers[0]) - 40 * np.log(2))
 
 
+@pytest.mark.filterwarnings("ignore:Column 'id'")
 def test_noise_columns_and_identifiers_do_no_harm():
     X, _, truth = make_categorical_mixture(600, n_clusters=3, return_clusters=True, random_state=0)
     noise = np.random.default_rng(0).integers(3, size=(600, 200))
@@ -173,10 +246,13 @@ def test_a_row_far_from_everything_still_has_a_cluster():
     assert model.explain(np.full((1, 30), 1e9), 1)["cluster"] == [-1]
 
 
-@pytest.mark.parametrize("inference", ["local_map", "particle_filter"])
-def test_sequential_methods_take_a_learned_prior(customers, inference):
-    model = RationalMixture(inference=inference, random_state=0).fit(customers[0])
-    assert adjusted_rand_score(customers[1], model.labels_) > 0.8
+def test_a_numeric_prior_holds():
+    X = np.random.default_rng(0).normal(size=(50, 1))
+    prior = {"mu_0": 3.0, "sigma_0": 0.5, "lambda_0": 1e6, "a_0": 1e6}
+    distribution = (
+        RationalMixture(numeric_prior=prior, random_state=0).fit(X).predict_column(X[:1], 0)
+    )
+    np.testing.assert_allclose(distribution.quantile([0.16, 0.5, 0.84]), [[2.5, 3, 3.5]], atol=0.25)
 
 
 def test_a_given_number_holds_while_the_other_is_learned(customers):

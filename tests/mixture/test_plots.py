@@ -24,7 +24,9 @@ def texts(artists):
 
 def test_profiles_show_the_largest_clusters_and_users_text():
     X = pd.DataFrame({"same": "x", NOT_MATHS: ["a"] * 10 + [NOT_MATHS] * 30 + ["b"] * 20})
-    model = RationalCategorizer(0.3, 0.1, 0.01, random_state=0).fit(X, X[NOT_MATHS])
+    model = RationalCategorizer(0.3, 0.1, 0.01, inference="local_map", random_state=0).fit(
+        X, X[NOT_MATHS]
+    )
     display = ClusterProfileDisplay.from_estimator(model, max_clusters=2, max_features=1)
     display.figure_.canvas.draw()
     assert texts(display.ax_.texts) == [NOT_MATHS, "b"]
@@ -49,4 +51,4 @@ def test_the_wrong_estimator_is_refused():
     with pytest.raises(NotFittedError):
         ClusterProfileDisplay.from_estimator(RationalMixture())
     with pytest.raises(ValueError, match="RationalCategorizer"):
-        FeatureRelevanceDisplay.from_estimator(RationalMixture())
+        FeatureRelevanceDisplay.from_estimator(RationalMixture().fit([[0], [1]]))

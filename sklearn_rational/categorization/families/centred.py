@@ -63,6 +63,10 @@ class Dirichlet(NamedTuple):
         by_value = self.each_column(gammaln(counts + pseudo) - gammaln(pseudo))
         return by_value - gammaln(self.each_column(counts) + totals) + gammaln(totals)
 
+    def log_hyperprior(self, free: np.ndarray) -> float:
+        """Of the ``free`` betas, up to a constant."""
+        return float(_log_hyperprior(np.log(self.betas[free] / TYPICAL_BETA)))
+
     def improved(self, counts: FloatArray, free: np.ndarray) -> "Dirichlet":
         """Move the ``free`` betas to the best of a few multiples: all together, or each alone.
 

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from sklearn_rational._storage import record
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import FloatArray, IntArray
 
 EXTRA_DOFS = 2.0 ** np.arange(1, 17)  # tried for dof - (n_columns - 1)
 RIDGES = 2.0 ** np.arange(-12, 18, 0.5)  # tried for the rows' worth of diagonal in the scale
@@ -78,7 +78,7 @@ class NormalInverseWishart(NamedTuple):
         return self._replace(scale=root @ root.T / n_rows)
 
     def log_evidence(self, moments: Moments) -> FloatArray:
-        """Each cluster's log marginal likelihood given the u, less those of its scores one by one."""
+        """Each cluster's log marginal likelihood given the u, less that of each score alone."""
         b, totals = self.n_scored, self._scatters(moments)[1] + self.dof * self.scale
         growth = _log_determinants(totals) - _log_determinants(self.dof * self.scale)
         each = np.log(_diagonal(totals)[:, :b] / (self.dof * self.scale.diagonal()[:b])).sum(-1)
@@ -110,7 +110,7 @@ class NormalInverseWishart(NamedTuple):
         return max(tried, key=lambda p: p.log_evidence(moments).sum() - p.scale_cost)
 
     def with_tails(
-        self, distances: FloatArray, n_seen: FloatArray, weights: FloatArray
+        self, distances: FloatArray, n_seen: IntArray, weights: FloatArray
     ) -> "NormalInverseWishart":
         """With the likeliest tails for rows at these squared Mahalanobis distances."""
         dofs, counts = TAIL_DOFS[:, None], np.bincount(n_seen, weights)

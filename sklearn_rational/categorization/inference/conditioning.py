@@ -9,8 +9,9 @@ A row has the same gaps in every cluster, so the kernels treat ``WIDTH`` cluster
 """
 
 import math
+from collections.abc import Callable
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -31,6 +32,7 @@ from sklearn_rational.categorization.inference.simd import (
 )
 from sklearn_rational.categorization.rows import MISSING
 
+unsigned = cast(Callable[[Any], int], np.uint64)  # such an index needs no test for wrapping round
 NEGLIGIBLE = 1e-5  # a share of a row that is not worth counting
 
 
@@ -107,7 +109,7 @@ def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> 
     -P[gaps, gaps]^-1 g[gaps]. Goodnight's sweep operator finds all of these.
     """
     deviations, swept, gaps = work.deviations, work.swept, work.gaps
-    n, m, one = np.uint64(len(precisions)), np.uint64(n_gaps), np.uint64(1)
+    n, m, one = unsigned(len(precisions)), unsigned(n_gaps), unsigned(1)
     distance = zero = broadcast(swept, 0)
     for a in range(n):
         own = load(deviations, (a, k))
@@ -118,12 +120,12 @@ def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> 
     if not n_gaps:
         return distance, zero
     for a in range(m):
-        gap, pull = np.uint64(gaps[a]), zero
+        gap, pull = unsigned(gaps[a]), zero
         for b in range(n):
             pull += load(precisions, (gap, b, k)) * load(deviations, (b, k))
         store(swept, (m, a, k), pull)
         for b in range(a + one):
-            store(swept, (a, b, k), load(precisions, (gap, np.uint64(gaps[b]), k)))
+            store(swept, (a, b, k), load(precisions, (gap, unsigned(gaps[b]), k)))
     store(swept, (m, m, k), distance)
     determinant, power = zero + 1.0, zero
     for p in range(m):
@@ -150,7 +152,7 @@ def _log_scored(cells: Cells, i: int, components: Components, k: int, work: Work
     factors, starts, surprises = components.factors, components.starts, work.surprises
     result = zero = broadcast(factors, 0)
     masses, n_gaps = zero + 1.0, 0  # each mass is from 1 to its number of values: no overflow
-    for j in range(np.uint64(len(factors))):
+    for j in range(unsigned(len(factors))):
         mean, variance = load(components.means, (j, k)), load(factors, (j, j, k))
         value = cells.values[i, j]
         if value == MISSING:
@@ -161,12 +163,12 @@ def _log_scored(cells: Cells, i: int, components: Components, k: int, work: Work
         for a in range(j):
             mean += load(factors, (j, a, k)) * load(surprises, (0, a, 0))
         for gap in range(n_gaps):
-            a = np.uint64(work.gaps[gap])
+            a = unsigned(work.gaps[gap])
             slope = load(factors, (j, a, k))
             variance += slope * slope * load(surprises, (1, a, 0))
         store(surprises, (0, j, 0), cells.points[i, j] - mean)
         half_precision, least, mass = 0.5 / variance, zero + math.inf, zero
-        first, stop = np.uint64(starts[j]), np.uint64(starts[j + np.uint64(1)])
+        first, stop = unsigned(starts[j]), unsigned(starts[j + unsigned(1)])
         for v in range(first, stop):
             error = components.scores[v] - mean
             energy = error * error * half_precision - load(components.logits, (v, k))
@@ -174,14 +176,14 @@ def _log_scored(cells: Cells, i: int, components: Components, k: int, work: Work
             least = smaller(least, energy)
         for v in range(first, stop):
             mass += math.exp(least - load(work.energies, (v, 0)))
-        result += least - load(work.energies, (np.uint64(value), 0))
+        result += least - load(work.energies, (unsigned(value), 0))
         masses *= mass
     return result - math.log(masses)
 
 
 @inlined
 def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tuple[float, int, int]:
-    """Fill ``work`` for row ``i``. Return its log density, and how many gaps and numbers it has."""
+    """Fill ``work`` for row ``i``. Return its log density and its counts of gaps and numbers."""
     shares, deviations, gaps = work.shares, work.deviations, work.gaps
     d, b, dof = len(components.means), len(components.factors), components.tail_dof
     n_gaps = n_scored_gaps = 0
@@ -196,7 +198,7 @@ def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tup
             logs += _log_scored(cells, i, components, k, work)
         for j in range(b, cells.values.shape[1]):
             if cells.values[i, j] != MISSING:
-                logs += load(components.log_probabilities, (np.uint64(cells.values[i, j]), k))
+                logs += load(components.log_probabilities, (unsigned(cells.values[i, j]), k))
         for j in range(d):
             store(deviations, (j, k), cells.points[i, j] - load(components.means, (j, k)))
         for a in range(n_gaps):
@@ -206,7 +208,10 @@ def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tup
         for part in range(int(b > 0 and n_seen > 0), -1 if n_seen or n_gaps else 0, -1):
             precisions = components.score_precisions if part else components.precisions
             terms = _condition(precisions, n_scored_gaps if part else n_gaps, k, work)
-            distance, volume = distance + (1 - 2 * part) * terms[0], volume + (1 - 2 * part) * terms[1]
+            distance, volume = (
+                distance + (1 - 2 * part) * terms[0],
+                volume + (1 - 2 * part) * terms[1],
+            )
         for a in range(n_gaps):
             store(deviations, (gaps[a], k), 0.0 - load(work.swept, (n_gaps, a, k)))
         distance = abs(distance) if n_seen else zero
@@ -239,17 +244,23 @@ def _add_point(
     """Add the products of ``point``, and the noise of row ``i``, to cluster ``k``."""
     d = cells.points.shape[1]
     point[d] = 1.0
-    for a in range(np.uint64(d + 1)):
+    for a in range(unsigned(d + 1)):
         weighted = weight * u * point[a]
-        for b in range(np.uint64(0), a + np.uint64(1), np.uint64(WIDTH)):
+        for b in range(unsigned(0), a + unsigned(1), unsigned(WIDTH)):
             _add(products, (k, a, b), weighted * load(point, b))
-    for a in range(np.uint64(d)):
-        products[np.uint64(k), a, a] += weight * cells.noise[i, a]
+    for a in range(unsigned(d)):
+        products[unsigned(k), a, a] += weight * cells.noise[i, a]
 
 
 @inlined
 def _count(
-    cells: Cells, i: int, n_gaps: int, n_seen: int, components: Components, work: Workspace, sums: Sums
+    cells: Cells,
+    i: int,
+    n_gaps: int,
+    n_seen: int,
+    components: Components,
+    work: Workspace,
+    sums: Sums,
 ) -> None:
     """Add what row ``i`` is expected to give to each cluster."""
     gaps, dof = work.gaps, components.tail_dof
@@ -258,19 +269,22 @@ def _count(
         _add(sums.sizes, k, weights)
         for j in range(cells.values.shape[1]):
             if cells.values[i, j] != MISSING:
-                _add(sums.counts, (np.uint64(cells.values[i, j]), k), weights)
+                _add(sums.counts, (unsigned(cells.values[i, j]), k), weights)
     for j in range(cells.points.shape[1]):
         work.point[j] = cells.points[i, j]
-    for k in range(np.uint64(components.n_clusters if len(components.means) else 0)):
+    for k in range(unsigned(components.n_clusters if len(components.means) else 0)):
         if work.shares[k] > NEGLIGIBLE:
-            weight, u = work.shares[k] * cells.weights[i], (dof + n_seen) / (dof + work.distances[k])
-            for a in range(np.uint64(n_gaps)):
-                gap = np.uint64(gaps[a])
+            weight, u = (
+                work.shares[k] * cells.weights[i],
+                (dof + n_seen) / (dof + work.distances[k]),
+            )
+            for a in range(unsigned(n_gaps)):
+                gap = unsigned(gaps[a])
                 work.point[gap] = components.means[gap, k] + work.deviations[gap, k]
             _add_point(cells, i, k, weight, u, work.point, sums.products)
-            for a in range(np.uint64(n_gaps)):
-                for b in range(a + np.uint64(1)):
-                    pair = (k, np.uint64(gaps[a]), np.uint64(gaps[b]))
+            for a in range(unsigned(n_gaps)):
+                for b in range(a + unsigned(1)):
+                    pair = (k, unsigned(gaps[a]), unsigned(gaps[b]))
                     sums.products[pair] -= weight * work.swept[a, b, k]
 
 
@@ -368,14 +382,16 @@ def complete_rows(
 
 
 @kernel
-def tally_rows(cells: Cells, seats: IntArray, us: FloatArray, point: FloatArray, sums: Sums) -> None:
+def tally_rows(
+    cells: Cells, seats: IntArray, us: FloatArray, point: FloatArray, sums: Sums
+) -> None:
     """Add complete rows to their clusters."""
     for i in range(len(seats)):
-        k, weight = np.uint64(seats[i]), cells.weights[i]
+        k, weight = unsigned(seats[i]), cells.weights[i]
         sums.sizes[k] += weight
         for j in range(cells.values.shape[1]):
             if cells.values[i, j] != MISSING:
-                sums.counts[np.uint64(cells.values[i, j]), k] += weight
+                sums.counts[unsigned(cells.values[i, j]), k] += weight
         for j in range(cells.points.shape[1]):
             point[j] = cells.points[i, j]
         _add_point(cells, i, k, weight, us[i], point, sums.products)

@@ -116,11 +116,12 @@ class CorrelatedPrior:
         return float(seating + discrete + normal.sum())
 
     def log_joint(self, stats: Statistics) -> float:
-        """log p(partition, completed rows)."""
+        """log p(partition, completed rows), less what tuning the prior to them has cost."""
         if not len(stats.sizes):
             return 0.0
         normaliser = gammaln(self.concentration + stats.sizes.sum()) - gammaln(self.concentration)
-        return float(self.log_evidence(stats).sum() - normaliser - self.normal.scale_cost)
+        tuning = self.discrete.log_hyperprior(np.isnan(self.given.betas)) - self.normal.scale_cost
+        return float(self.log_evidence(stats).sum() - normaliser + tuning)
 
     def improved(self, stats: Statistics) -> "CorrelatedPrior":
         """One step of empirical Bayes."""
@@ -140,13 +141,15 @@ class CorrelatedPrior:
     def as_given(self) -> "CorrelatedPrior":
         """With each number that the user has fixed."""
         given, normal = self.given, self.normal
+        learned: list[Any] = [
+            self.concentration,
+            self.discrete.betas,
+            normal.mean_weight,
+            normal.dof,
+        ]
+        pairs = zip(given, [*learned, normal.scale.diagonal()], strict=True)
         alpha, betas, mean_weight, dof, variances = (
-            np.where(np.isnan(fixed), learned, fixed)
-            for fixed, learned in zip(
-                given,
-                (self.concentration, self.discrete.betas, *normal[1:3], normal.scale.diagonal()),
-                strict=True,
-            )
+            np.where(np.isnan(np.asarray(fixed)), free, np.asarray(fixed)) for fixed, free in pairs
         )
         ratios = np.sqrt(variances / normal.scale.diagonal())
         scale = normal.scale * np.outer(ratios, ratios)

@@ -114,7 +114,7 @@ class CellDistributions:
         return self.factors.means[here] @ loadings, variances
 
     def _by_cluster(self, j: int, here: Index) -> FloatArray:
-        """P(value | row, cluster) of discrete column ``j``, (n_values, n_rows, n_clusters) or less."""
+        """P(value | row, cluster) of column ``j``; it broadcasts to (values, rows, clusters)."""
         coding, components = self.coding, self.components
         if j < coding.n_unmodelled:
             return tilted_by_factors(coding.columns[j], *self._moments(j, here))
@@ -134,7 +134,7 @@ class CellDistributions:
 
     def numbers(self, slot: int, here: Index) -> BentMixture:
         coding, weights = self.coding, self.shares[here]
-        j, spikes, on_spikes = coding.number_of_slot[slot], np.empty(0), weights[:, :0]
+        j, spikes, on_spikes = coding.number_of_slot[slot], weights[0, :0], weights[:, :0]
         if coding.basis is not None:
             weights = np.ones((len(weights), 1))
         if (column := coding.column_of_spikes.get(slot)) is not None:

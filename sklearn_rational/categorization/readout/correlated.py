@@ -9,7 +9,7 @@ from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.blocked_gibbs import draw_components
 from sklearn_rational.categorization.inference.conditioning import Components
-from sklearn_rational.categorization.inference.correlated import weigh
+from sklearn_rational.categorization.inference.correlated import Weighed, weigh
 from sklearn_rational.categorization.inference.simd import padded
 from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.readout.cell_distributions import (
@@ -37,21 +37,25 @@ class CorrelatedPredictive:
     encoder: Encoder
 
     def _weighed(
-        self, rows: Rows, components: Components, *, fence: bool
-    ) -> Iterator[tuple[FloatArray, FloatArray]]:
-        for chunk in self.model.chunks(len(rows.codes), 4 * padded(components.n_clusters)):
-            part = rows.take(chunk)
-            cells = self.model.coding.cells(part, np.empty(0), fence=fence)
-            yield weigh(cells, components)[:2]
+        self, rows: Rows, components: Components, *, fence: bool = False
+    ) -> Iterator[tuple[Rows, Weighed]]:
+        for chunk in self.model.chunks(len(rows.codes), padded(components.n_clusters)):
+            cells = self.model.coding.cells(rows.take(chunk), np.empty(0), fence=fence)
+            yield rows.take(chunk), weigh(cells, components)
 
     def memberships(self, rows: Rows, *, new_cluster: bool) -> Iterator[FloatArray]:
-        """Chunks of P(cluster | row). A far number can only speak for a new cluster."""
-        components = self.model.best_and_new if new_cluster else self.model.best
-        return (shares for shares, _ in self._weighed(rows, components, fence=new_cluster))
+        """Chunks of P(cluster | row). Only a new cluster can hold a far number."""
+        model, coding = self.model, self.model.coding
+        for part, weighed in self._weighed(rows, model.best_and_new if new_cluster else model.best):
+            if new_cluster:
+                far = coding.bends.is_far(coding.numbers(part)).any(axis=1)
+                weighed.shares[far] = np.arange(weighed.shares.shape[1]) == len(model.members)
+            yield weighed.shares
 
     def log_density(self, rows: Rows, table: Table) -> FloatArray:
         model = self.model
-        result = np.concatenate([logs for _, logs in self._weighed(rows, model.pooled, fence=True)])
+        chunks = self._weighed(rows, model.pooled, fence=True)
+        result = np.concatenate([weighed.log_densities for _, weighed in chunks])
         result += model.log_jacobian(rows)
         for i, unknown in self.encoder.unknown_cells(table).items():
             result[unknown] += self._log_unseen(self.encoder.features[i], rows.take(unknown))
@@ -159,7 +163,7 @@ class CorrelatedPredictive:
 
 
 def _best_codes(probabilities: FloatArray, levels: FloatArray) -> IntArray:
-    """The most probable value; of many ordered ones, the nearest to the mean. Marks need a majority."""
+    """The likeliest value, or of many levels the nearest to the mean. Marks need a majority."""
     likeliest, placed = probabilities.argmax(axis=1), np.flatnonzero(levels == levels)
     if len(placed) < 2:
         return likeliest

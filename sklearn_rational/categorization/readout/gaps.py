@@ -40,7 +40,7 @@ def block_cells(feature: Feature, hot: BoolArray, columns: Any = slice(None)) ->
     """The cells that stand for 0 and 1 in columns of a one-hot block, which may be scaled."""
     if feature.switches is None:
         return hot.astype(np.int8)
-    return np.where(hot, *feature.switches[::-1, columns])
+    return np.where(hot, feature.switches[1, columns], feature.switches[0, columns])
 
 
 def incomplete_rows(rows: Rows, gaps: list[Gap]) -> tuple[IntArray, list[IntArray]]:

@@ -1,4 +1,4 @@
-"""The distribution of each feature within each published cluster, in the user's values and units."""
+"""The distribution of each feature in each published cluster, in the user's values and units."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

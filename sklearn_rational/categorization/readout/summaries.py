@@ -12,7 +12,7 @@ from sklearn_rational.categorization.readout.cell_distributions import tilted_by
 from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import Feature
 
-LEAST_SEEN = 0.5  # rows, below which a cluster has shown no value of a column
+LEAST_SEEN = 0.2  # rows, below which a cluster has not shown a value
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,7 @@ class ClusterSummaries:
         if j < coding.n_unmodelled:
             return (tilted_by_factors(coding.columns[j], means[j], variances[j]) * self.sizes).T
         counts = self.model.clusters.counts[:, coding.values_of(j)]
-        return np.where(
-            counts.sum(axis=1, keepdims=True) > LEAST_SEEN * np.minimum(self.sizes, 1)[:, None],
-            counts,
-            0,
-        )
+        return np.where(counts > LEAST_SEEN * np.minimum(self.sizes, 1)[:, None], counts, 0)
 
     def counts(self, feature: Feature) -> FloatArray:
         j = self.model.coding.column_of_slot.get(feature.slot)
@@ -69,7 +65,8 @@ class ClusterSummaries:
         means, spreads = bends.mean(means, variances), (upper - lower) / 2
         if (column := coding.column_of_spikes.get(feature.number_slot)) is None:
             return means, spreads
-        shares = self._counts(column) + np.finfo(float).tiny ** 0.5
+        shares = self._counts(column)
+        shares[~shares.any(axis=1)] = coding.columns[column].shares
         shares /= shares.sum(axis=1, keepdims=True)
         values = np.tile(coding.columns[column].levels, (len(means), 1))
         values[:, NO_SPIKE] = means

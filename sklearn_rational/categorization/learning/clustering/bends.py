@@ -1,7 +1,7 @@
 """Smooth changes of scale that make skewed columns normal, and leave separate groups apart.
 
 A number x becomes ``(asinh((x - centre) / width) - shift) / scale``, which is linear near the
-centre and logarithmic far from it. Normal scores would not do: they close the gaps between clusters.
+centre and logarithmic far from it. Normal scores would close the gaps between clusters.
 """
 
 from typing import Any, NamedTuple
@@ -105,8 +105,10 @@ def _fitted(numbers: FloatArray, weights: FloatArray, straight: bool) -> FloatAr
     knots = Knots.of(numbers, weights, N_KNOTS)
     low, high, columns = knots.values[:, 0], knots.values[:, -1], np.arange(numbers.shape[1])
     unit = np.where(high > low, high - low, np.where(low != 0, abs(low), 1))
-    middles = (knots.upto[:, :-1] + knots.below[:, 1:]) / 2
-    nearest = (middles[:, None] < LEVELS[:, None]).sum(axis=2)
+    # Each level takes the next knot towards the median, so that no lone extreme stands for a tail.
+    lower = (knots.upto[:, None] < LEVELS[:, None]).sum(axis=2)
+    upper = (knots.below[:, None] <= LEVELS[:, None]).sum(axis=2) - 1
+    nearest = np.where(LEVELS < 1 / 2, lower, upper)
     quantiles = (knots.values[columns[:, None], nearest] - low[:, None]) / unit[:, None]
     step = _median_steps(numbers).clip(max=high - low)
     centre, width = np.full(len(low), 0.5), np.full(len(low), STRAIGHT)

@@ -23,6 +23,8 @@ from sklearn_rational.categorization.tables.encoder import Encoder
 from sklearn_rational.categorization.tables.features import DISCRETE, NUMERIC, ONE_HOT, Feature
 
 MOST_CORRELATED = 100  # columns with a full covariance; a wider table goes through its factors
+LEAST_COMMUNALITY, CHANCE_MARGIN = 0.03, 3  # of a wide table's column; and times that of noise
+LEAST_DEVIANTS = 10  # rows without its commonest value, to show a wide table's correlations
 MOST_SCORED_VALUES = 32
 SCORE_NOISE = 0.02  # the variance added to a score, in squared steps between its column's values
 FACTOR_NOISE = 1e-4
@@ -74,14 +76,29 @@ class Coding:
         ]
         slots = numeric_slots(encoder)
         numbers = rows.numbers[:, slots]
-        room = MOST_CORRELATED - len(slots) - sum(len(c.scores) > 0 for c in columns)
+        if _room(columns, slots) < 0:
+            rare = [(1 - c.shares.max()) * weights.sum() < LEAST_DEVIANTS for c in columns]
+            columns = [
+                unscored(c) if is_rare else c for c, is_rare in zip(columns, rare, strict=True)
+            ]
+        room = _room(columns, slots)
         if room >= 0 and not straight:
             spiky = _take_spikes(numbers, slots, weights)
             columns += spiky if len(spiky) <= room else [unscored(c) for c in spiky]
         coding = cls.sorting(columns, slots, Bends.of(numbers, weights, straight=straight))
         if room >= 0:
             return coding
-        return replace(coding, basis=Basis.of(coding.points(rows)[1], weights, seed))
+        basis = Basis.of(coding.points(rows)[1], weights, seed)
+        # A discrete column that shares nothing with the others has no use for a score.
+        by_chance = CHANCE_MARGIN * basis.loadings.shape[1] / len(weights)
+        kept = basis.variances < 1 - LEAST_COMMUNALITY - by_chance
+        kept[len(coding.scored) :] = True
+        pairs = zip(coding.scored, kept, strict=False)
+        columns = [column if keeps else unscored(column) for column, keeps in pairs]
+        coding = cls.sorting(columns + coding.named, slots, coding.bends)
+        if kept.sum() <= MOST_CORRELATED:
+            return coding
+        return replace(coding, basis=Basis(basis.loadings[kept], basis.variances[kept]))
 
     @classmethod
     def sorting(cls, columns: list[DiscreteColumn], slots: IntArray, bends: Bends) -> "Coding":
@@ -91,7 +108,7 @@ class Coding:
     def widened(
         self, encoder: Encoder, rows: Rows, weights: FloatArray
     ) -> tuple["Coding", "Sources | None"]:
-        """The coding for the encoder as it is now, and if that has changed, where its parts were."""
+        """The coding for the encoder as it is now; if that has changed, where its parts were."""
         coding = replace(self, bends=self.bends.after(self.numbers(rows), weights))
         features = {f.slot: f for f in discrete_features(encoder)}
         slots = np.setdiff1d(numeric_slots(encoder), self.number_slots)
@@ -232,7 +249,8 @@ class Coding:
             values = np.maximum(values[:, b:] - int(self.starts[b]), MISSING)
             points, noise[:] = self.basis.factors(points).points, FACTOR_NOISE
         noise[np.isnan(points)] = 0
-        return Cells(*map(np.ascontiguousarray, (values, points, noise)), np.array(weights, float))
+        values, points = np.ascontiguousarray(values), np.ascontiguousarray(points)
+        return Cells(values, points, noise, np.array(weights, float))
 
     def log_jacobian(self, rows: Rows) -> FloatArray:
         """What turns the log density of each row's fenced cells into that of the row."""
@@ -251,6 +269,10 @@ class Coding:
         return result + by_value[values[:, : len(self.scored)]].sum(axis=1)
 
 
+def _room(columns: list[DiscreteColumn], slots: IntArray) -> int:
+    return MOST_CORRELATED - len(slots) - sum(len(column.scores) > 0 for column in columns)
+
+
 def _normal_loss(points: FloatArray) -> FloatArray:
     return (points**2 + np.log(2 * np.pi)) / 2
 
@@ -265,7 +287,9 @@ def numeric_slots(encoder: Encoder) -> IntArray:
 
 
 def _counts(feature: Feature, rows: Rows, weights: FloatArray) -> FloatArray:
-    return np.bincount(rows.codes[:, feature.slot] - MISSING, weights, feature.n_values + 1)[1:]
+    return (
+        np.bincount(rows.codes[:, feature.slot] - MISSING, weights, feature.n_values + 1)[1:] * 1.0
+    )
 
 
 def _standardised(levels: FloatArray, shares: FloatArray) -> FloatArray:
@@ -306,7 +330,9 @@ def spike_column(
 ) -> DiscreteColumn:
     """The spikes are scored in their order, with the other numbers at ``middle``."""
     shares, ranks = (counts + 1) / (counts + 1).sum(), np.append(middle, spikes).argsort().argsort()
-    return DiscreteColumn(-1, slot, np.append(np.nan, spikes), _standardised(ranks, shares), shares)
+    return DiscreteColumn(
+        -1, slot, np.append(np.nan, spikes), _standardised(ranks.astype(float), shares), shares
+    )
 
 
 def unscored(column: DiscreteColumn) -> DiscreteColumn:
@@ -325,7 +351,7 @@ def _take_spikes(numbers: FloatArray, slots: IntArray, weights: FloatArray) -> l
             spikes = knots.values[j, found]
             cells[np.isin(cells, spikes)] = np.nan
             counts = n_cells * np.append(1 - shares[found].sum(), shares[found])
-            columns.append(spike_column(int(slots[j]), spikes, counts, np.nanmedian(cells)))
+            columns.append(spike_column(int(slots[j]), spikes, counts, float(np.nanmedian(cells))))
     return columns
 
 

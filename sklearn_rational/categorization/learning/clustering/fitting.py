@@ -15,7 +15,7 @@ import numpy as np
 
 from sklearn_rational._progress import Progress, run_tasks
 from sklearn_rational._running import require_memory
-from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational._typing import IntArray
 from sklearn_rational.categorization.inference import blocked_gibbs
 from sklearn_rational.categorization.inference.conditioning import Cells
 from sklearn_rational.categorization.inference.correlated import (
@@ -130,7 +130,9 @@ class Learner:
                 swept = run_tasks(self._swept, tasks, self.n_jobs)
                 seats[:, chunk] = [drawn for _, drawn in swept]
                 log_evidence = model.log_evidence + part.weights @ model.log_jacobian(part.rows)
-                model = replace(model, chains=[s for s, _ in swept], log_evidence=log_evidence)
+                model = replace(
+                    model, chains=[s for s, _ in swept], log_evidence=float(log_evidence)
+                )
                 start = chunk.stop
         return replace(model, seats=seats[:, index])
 
@@ -150,7 +152,7 @@ class Learner:
             added = weigh(others, components, count=True).stats
         clusters = model.clusters.plus(added.take(slice(n)))
         log_evidence = model.log_evidence + cells.weights @ logs
-        return replace(model, clusters=clusters, log_evidence=log_evidence), left
+        return replace(model, clusters=clusters, log_evidence=float(log_evidence)), left
 
     def _searched(
         self, model: CorrelatedMixture, cells: Cells, rng: np.random.Generator, progress: Progress
@@ -218,7 +220,7 @@ def _chain_starts(
     Gaps start as draws from one cluster for all rows. Where a column is mostly missing, the best
     solution's own guess is chance, and chains that all kept near it would seem too sure.
     """
-    cells, prior, n_values = search.cells, best.prior, len(best.prior.discrete.shares)
+    cells, n_values = search.cells, len(best.prior.discrete.shares)
     n_pieces = FINER * len(best) + 1
     if has_names:
         n_pieces = max(FINER_WITH_NAMES * len(best), WIDTH - blocked_gibbs.N_STICKS)

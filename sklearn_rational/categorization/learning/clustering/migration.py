@@ -32,7 +32,7 @@ def mixture_from_format_1(state: dict[str, Any], encoder: Encoder) -> Correlated
     """The model of an estimator's old state, whose encoder has been converted."""
     posterior = state["_adaptive"]["posterior"]
     old, partitions = Prior(**_fields(posterior["prior"])), posterior["partitions"]
-    # The chains, or particles that are evenly spread by weight; the best one was first or commonest.
+    # The chains, or particles evenly spread by weight. The best one was first or commonest.
     particles = np.arange(len(partitions["copies"])).repeat(partitions["copies"])
     is_gibbs = posterior["method"]["name"] == "gibbs"
     chosen = particles if is_gibbs else particles[:: max(1, len(particles) // N_CHAINS)]

@@ -162,7 +162,7 @@ class Search:
             if (self.n_clusters or 1) <= alive.sum() < len(alive):
                 solution = solution.mixed(np.eye(len(alive))[alive])
             self.progress.advance(0)
-            fit, gain = weights @ logs, weights @ logs - fit
+            fit, gain = float(weights @ logs), weights @ logs - fit
             if abs(gain) < TOLERANCE and not tunes:
                 break
         evidence = fit + prior.log_joint(stats) - prior.log_likelihood(before.own, stats)
