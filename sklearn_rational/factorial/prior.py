@@ -138,6 +138,8 @@ def draw_hyperparameters(
     """Update what is not given: alpha by Gibbs, gamma and delta by Metropolis in log space."""
     shape, rate = ALPHA_PRIOR[0] + len(counts.off_on), ALPHA_PRIOR[1] + harmonic(n_steps)
     alpha = given.alpha or rng.gamma(shape) / rate
+    if given.gamma and given.delta:
+        return Hyperparameters(alpha, given.gamma, given.delta)
     shapes, rates = np.transpose([GAMMA_PRIOR, DELTA_PRIOR])
 
     def log_density(pair: FloatArray) -> float:
@@ -145,10 +147,11 @@ def draw_hyperparameters(
 
     pair = np.array([current.gamma, current.delta])
     step = np.array([0.3 * (given.gamma is None), 0.6 * (given.delta is None)])
+    height = log_density(pair)
     for _ in range(3):
         proposal = pair * np.exp(step * rng.normal(size=2))
-        if -rng.exponential() < log_density(proposal) - log_density(pair):
-            pair = proposal
+        if -rng.exponential() < (proposed := log_density(proposal)) - height:
+            pair, height = proposal, proposed
     return Hyperparameters(alpha, *pair)
 
 

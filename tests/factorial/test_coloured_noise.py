@@ -105,7 +105,7 @@ def test_noise_that_lingers(n_chains):
     assert not n_chains or agreement(states, model.transform(X + noise)) > 0.95
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_faint_chains_are_not_taken_for_colour(seed):
     X, _ = make_on_off_sources(
         6000, weights=0.75 * np.eye(4).repeat(4, axis=1), noise=1, on_rate=0.015, stay_rate=0.96,

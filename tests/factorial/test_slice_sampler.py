@@ -155,4 +155,4 @@ def test_sweep_leaves_the_prior_invariant(name):
 
 def test_it_fails_without_the_slice_density(monkeypatch):
     monkeypatch.setattr(slice_sampler, "slice_density", lambda on_rate, active: 1.0)
-    assert abs(deviations(Levels(), 1500)["chains"]) > 6
+    assert abs(deviations(Levels(), 1000)["chains"]) > 6

@@ -108,7 +108,7 @@ class Additive(ChainState):
         return weights
 
     def propose_chain(self, m: int, matrices: FloatArray, rng: np.random.Generator) -> BoolArray:
-        weight, rates = np.split(self.weights[m], [self.n])
+        weight, rates = self.weights[m, : self.n], self.weights[m, self.n :]
         log_odds = weight @ self.pull + (self.states[m] - 0.5) * (weight**2 @ self.precision)
         if len(rates):
             off = np.delete(self.shares(), m, axis=0).sum(axis=0)
@@ -197,6 +197,8 @@ class Additive(ChainState):
         self, design: FloatArray, priors: Priors, rng: np.random.Generator
     ) -> FloatArray:
         """Share the bursts among their causes, given which each rate is gamma distributed."""
+        if not len(self.exposure):
+            return np.empty((len(design), 0))
         shares = self.shares()
         rate = shares.sum(axis=0)
         # A flag stands for a first event, and those that come in the rest of the step.
