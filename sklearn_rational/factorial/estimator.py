@@ -30,7 +30,8 @@ from sklearn_rational.factorial.tasks import Tasks
 from sklearn_rational.factorial.validation import check_choice, check_positive, check_series
 
 SWEEPS = {"search": 4, "prior": 500}
-BYTES_PER_CELL = 200  # of one run, for each step and each channel or chain
+# Bytes for each step and each channel or chain, in one search or sampler run and in decoding.
+RUN_BYTES, DECODING_BYTES = 250, 40
 
 
 class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StorableEstimator):
@@ -313,6 +314,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         True
         """
         readings = self._read(X, lengths)
+        require_memory(RUN_BYTES / 2 * readings.values.size, "The background of X")
         level = prediction.smooth_background(readings, self._model)
         return self._channels.centre + self._channels.restore(level.T)
 
@@ -420,6 +422,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         """
         readings, n_draws = self._read(X, lengths), check_positive("n_draws", n_draws, whole=True)
         priors, tasks = self._priors(readings, self.source_shape_), self._tasks(random_state)
+        self._require_memory(readings.values.T.shape, tasks.n_runs, n_sweeps=1)
         return posterior.draw_posterior(
             readings, self._model, self._channels, priors, self._n_wanted(), n_draws, tasks
         )
@@ -488,7 +491,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     def _require_memory(self, shape: tuple[int, ...], n_init: int, n_sweeps: int) -> None:
         n_steps, n_channels = shape
         at_once = min(n_init, effective_n_jobs(self.n_jobs))
-        require_memory(at_once * BYTES_PER_CELL * n_steps * (n_channels + 2), f"X of shape {shape}")
+        require_memory(at_once * RUN_BYTES * n_steps * (n_channels + 2), f"X of shape {shape}")
         require_memory(
             n_init * (1000 + 10 * n_steps + 80 * n_sweeps), f"{n_init=} with {n_sweeps=}"
         )
@@ -532,7 +535,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         self._check_output()
         values, starts = check_series(self, X, lengths, reset=False, y=y)
         n_cells = len(values) * (self.n_features_in_ + self.n_chains_)
-        require_memory(40 * n_cells, f"X of shape {values.shape}")
+        require_memory(DECODING_BYTES * n_cells, f"X of shape {values.shape}")
         return values, starts
 
     def _read(self, X: ArrayLike, lengths: ArrayLike | None, y: None = None) -> Readings:

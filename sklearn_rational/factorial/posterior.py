@@ -88,12 +88,12 @@ def draw_posterior(
     tasks: Tasks,
 ) -> Arrays:
     """What ``sample_posterior`` returns."""
-    start, priors = _start(readings, priors, model)
+    start, rotated = _start(readings, priors, model)
     n_fitted, n_steps = start.states.shape
     n_bytes = (n_fitted + SPARE_COLUMNS) * (2 * n_steps + 32 * len(channels.scale)) + 1000
     require_memory(tasks.n_runs * n_draws * n_bytes, f"{n_draws=}")
     n_sweeps = n_draws + max(SHORTEST_WARM_UP, n_draws // 2)
-    task = partial(run_sampler, start, priors, n_sweeps, n_chains=n_chains, n_draws=n_draws)
+    task = partial(run_sampler, start, rotated, n_sweeps, n_chains=n_chains, n_draws=n_draws)
     runs = tasks.run("Sampling", task)
     draws = named_draws(runs, n_fitted) | named_traces([run.traces[:, -n_draws:] for run in runs])
     warn_if_runs_disagree(draws, 0, "Raise n_draws.")
@@ -102,6 +102,8 @@ def draw_posterior(
         draws[name] = channels.restore(plain)
     draws["total_log_likelihood"] = draws.pop("log_likelihood")  # ArviZ keeps that name for itself
     draws["baseline"] += channels.centre
+    if priors.positive:  # the sampler knows no bounds in channels that share noise
+        draws["weights"] = draws["weights"].clip(0)
     return draws
 
 

@@ -18,7 +18,7 @@ from sklearn_rational.factorial.emissions.base import ChainState
 from sklearn_rational.factorial.emissions.ica import ICA
 from sklearn_rational.factorial.emissions.sources import MEAN_VARIANCE, SourceModel
 from sklearn_rational.factorial.inference.propagation import filter_sources
-from sklearn_rational.factorial.inference.recursions import transition_matrices
+from sklearn_rational.factorial.inference.recursions import RAREST, transition_matrices
 from sklearn_rational.factorial.search.fitting import Found
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 from sklearn_rational.factorial.tasks import Tasks
@@ -54,7 +54,11 @@ def fit_sources(
 ) -> list[Found]:
     """What each search found."""
     if not len(series.values):  # no channel varies
-        return [Found(no_sources(priors), 0.0, True, {0: 0.0})]
+        never = np.full(n_chains or 0, RAREST)
+        model = no_sources(priors)._replace(
+            weights=np.empty((len(never), 0)), on_rate=never, stay_rate=never
+        )
+        return [Found(model, 0.0, True, {len(never): 0.0})]
     return tasks.run("Searching", partial(search_sources, series, priors, n_chains))
 
 
