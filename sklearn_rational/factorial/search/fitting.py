@@ -39,7 +39,7 @@ def fit_additive(
         model = starts.bare_model(readings, priors, np.empty(0), walks=False)
         return [Found(_padded(model, n_chains), 0.0, True, {n_chains or 0: 0.0})]
     task = partial(search, readings, priors, n_chains)
-    return tasks.run("Searching", task, suffices=lambda _: True)
+    return tasks.run("Searching", task, once=True)
 
 
 def count_probabilities(found: list[Found]) -> FloatArray:
