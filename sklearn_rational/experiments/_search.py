@@ -30,6 +30,7 @@ LINE = (-0.5, 1.0)  # where a child lies, from its first parent at 0 to its seco
 LINE_NOISE = 0.1  # the share of a mutation that such a child gets as well
 
 POPULATION, LINE_POPULATION = 32, 8  # the second for a single axis
+SCOUTS_AN_AXIS = 4  # points that fill the space for each place in the first population
 GENERATIONS_AN_AXIS = 10
 CROSSOVER = 0.9  # high, since the valleys do not follow the axes
 SETTLED = 1e-4  # the standard deviation of the population's losses
@@ -88,15 +89,15 @@ def map_elites(losses: Losses, known: FloatArray, rng: np.random.Generator) -> F
 
 
 def evolve(losses: Losses, known: FloatArray, rng: np.random.Generator) -> FloatArray:
-    """Return the last population, the best first. The first ``known`` point starts in it."""
+    """Return the last population, the best first. ``known`` points compete for the first."""
     n_axes = known.shape[1]
+    size, effort = POPULATION if n_axes > 1 else LINE_POPULATION, min(n_axes, MOST_AXES)
+    points = np.vstack([known[:size], _fill(SCOUTS_AN_AXIS * size * effort, n_axes, rng)])
     result = differential_evolution(
         lambda points: np.array([outcome.loss for outcome in losses(points.T)]),
         [(0, 1)] * n_axes,
-        init=np.vstack(
-            [known[:1], _fill(POPULATION if n_axes > 1 else LINE_POPULATION, n_axes, rng)]
-        ),
-        maxiter=GENERATIONS_AN_AXIS * (1 + min(n_axes, MOST_AXES)),
+        init=points[np.argsort([outcome.loss for outcome in losses(points)])[:size]],
+        maxiter=GENERATIONS_AN_AXIS * effort,
         recombination=CROSSOVER,
         tol=0,
         atol=SETTLED,
