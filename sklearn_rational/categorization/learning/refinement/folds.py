@@ -54,7 +54,9 @@ def rank_in_class(labels: IntArray) -> IntArray:
 
 def weigh_classes(batch: Batch, n_classes: int) -> FloatArray:
     """The total weight of each class."""
-    return np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, n_classes + 1)[1:].astype(float)
+    return np.bincount(batch.rows.codes[:, LABEL] + 1, batch.weights, n_classes + 1)[1:].astype(
+        float
+    )
 
 
 def training_rows(batch: Batch, seed: int) -> Batch:

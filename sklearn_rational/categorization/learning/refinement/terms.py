@@ -12,7 +12,7 @@ Term 0 is a constant. The others come in groups, and a feature has one group or 
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -141,7 +141,7 @@ def make_basis(batch: Batch, encoder: Encoder) -> Basis:
     codes, numbers = batch.rows
     n_knots = min(ROOT_KNOTS * math.sqrt(len(codes)), KNOTS_IN_ALL / max(numbers.shape[1], 1))
     knots = Knots.of(numbers, np.ones(len(codes)), int(np.clip(n_knots, FEWEST_KNOTS, MOST_KNOTS)))
-    groups = []
+    groups: list[Any] = []
     for i, feature in enumerate(encoder.features):
         if feature.slot >= 0 and len(
             values := _codes_with_a_term(codes[:, feature.slot], batch.weights)
@@ -153,7 +153,7 @@ def make_basis(batch: Batch, encoder: Encoder) -> Basis:
 
 
 @kernel
-def _fill(basis: Basis, codes: IntArray, numbers: FloatArray, sparse: tuple, out: Terms) -> int:
+def _fill(basis: Basis, codes: IntArray, numbers: FloatArray, sparse: tuple, out: Terms) -> None:
     kinds, slots, _, starts, values, lookup_starts, lookup, flag_terms = basis
     (pointers, columns, data), (row_starts, ids, sizes) = sparse, out
     one, p = np.uint64(1), np.uint64(0)
@@ -185,7 +185,6 @@ def _fill(basis: Basis, codes: IntArray, numbers: FloatArray, sparse: tuple, out
                     ids[p], sizes[p] = term, -size if data[q] < 0 else size
                     p += one
         row_starts[i + 1] = p
-    return p
 
 
 _NOT_SPARSE = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
@@ -194,7 +193,7 @@ _NOT_SPARSE = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
 def row_length(basis: Basis, batch: Batch) -> float:
     """The mean number of entries in a row, or a little more."""
     n_flags = 0 if batch.sparse is None else batch.sparse.nnz / max(len(batch), 1)
-    return len(basis.lookup_starts) - 1 + np.count_nonzero(basis.kinds == NUMBER) + n_flags
+    return len(basis.lookup_starts) - 1 + int(np.count_nonzero(basis.kinds == NUMBER)) + n_flags
 
 
 def terms_of(basis: Basis, batch: Batch) -> Terms:
@@ -205,8 +204,8 @@ def terms_of(basis: Basis, batch: Batch) -> Terms:
         arrays = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data * 1.0
     starts = np.zeros(len(batch) + 1, np.int32)
     ids, sizes = np.empty(n_entries, np.uint32), np.empty(n_entries, np.float32)
-    n_entries = _fill(basis, *batch.rows, arrays, Terms(starts, ids, sizes))
-    return Terms(starts, ids[:n_entries], sizes[:n_entries])
+    _fill(basis, *batch.rows, arrays, Terms(starts, ids, sizes))
+    return Terms(starts, ids[: starts[-1]], sizes[: starts[-1]])
 
 
 def chunks(basis: Basis, batch: Batch, extra: float) -> Iterator[tuple[slice, Terms]]:
