@@ -16,7 +16,7 @@ from sklearn_rational.factorial.search.refit import Refit, new_groups
 TRIES_BY_WINDOW = {3: 2, 1: 1, 10: 1, 40: 1}  # of the jumps between means over so many steps
 OTHER_PATHS = 0.4  # the share of one path's cost that the sum over all paths may win back
 N_PULSES = N_SHIFTS = 4
-MOST_SHIFTS = 0.01  # switches a step, for a background to look like a slow chain
+MOST_SHIFTS = 0.002  # switches a step, for a background to look like a slow chain
 SHIFT_LAGS = (0.8, 0.95)
 SHORTEST_SHIFT = 0.02  # the share of the series; a switch may also move by twice as much
 NEAR_MISS = 100  # nats that a shift may lose along its guessed path
@@ -72,7 +72,7 @@ def shifts(problem: Problem, fit: Refit) -> Iterator[Model]:
     for d in np.argsort([-explained for _, explained in splits], kind="stable")[:N_SHIFTS]:
         on, explained = splits[d]
         on = uniform_filter1d(on * 1.0, 1 + int(SHORTEST_SHIFT * len(on))) > 0.5
-        is_slow = np.count_nonzero(np.diff(on)) < 2 + MOST_SHIFTS * len(on)
+        is_slow = np.count_nonzero(np.diff(on)) < 3 + MOST_SHIFTS * len(on)
         if explained > separation.TWO_PEAKS and is_slow and signs.is_new(on, tried):
             tried.append(on)
             for model, path in _timings(problem, fit, on, levels[d]):

@@ -76,7 +76,9 @@ class Search:
             found[0] = self.climb(found[0], revisions.exchanges)
             if signs.is_plain(found[0].fit):
                 return found[0]
-        others = starts.from_even_levels(self.problem), starts.from_pulses(self.problem)
+        others = [starts.from_even_levels(self.problem)]
+        if len(values) == 1 or not signs.is_still(found[0].fit):
+            others.append(starts.from_pulses(self.problem))
         found += [self.evaluate(model, rethink=True) for model in filter(None, others)]
         found.sort(key=lambda scored: -scored.prospect)
         best = self.settle(found[0], START_TURNS)

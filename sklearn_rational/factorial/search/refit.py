@@ -66,12 +66,6 @@ class Regression(Conditional):
                     background.spread[d], self.starts, means, white,
                 )  # fmt: skip
                 gram[d] = white.T @ white
-                if background.moves[d]:  # the prior against wandering, to second order
-                    is_seen = ~np.isnan(self.values[d])
-                    plain = np.column_stack([design[is_seen], self.values[d, is_seen]])
-                    plain -= plain.sum(axis=0) / max(len(plain), 1)
-                    wander = background.spread[d] + SMALL_WANDER / self.rotation.unit[d] ** 2
-                    gram[d] += 2 * WANDER / (wander * n_steps) * plain.T @ plain
         return gram
 
     def energy(self) -> FloatArray:
@@ -323,7 +317,10 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
     log_likelihood += readings.log_spike[path.regime == n_regimes].sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
-    wander = model.rotation.undo(level * background.moves[:, None]).var(axis=1)
+    # A chain that switches but once is no more than a jump of the background.
+    is_lone = regression.switches[:, ~starts].sum(axis=1) < 2
+    moved = level + groups.weights[is_lone].T @ path.counts[is_lone]
+    wander = model.rotation.undo(moved * background.moves[:, None]).var(axis=1)
     log_occam -= WANDER * np.log1p(wander / SMALL_WANDER).sum()
     log_occam -= np.count_nonzero(model.rotation.mirrors) * np.log(len(starts)) / 2
     errors = fit.innovation / np.sqrt(fit.variance)
