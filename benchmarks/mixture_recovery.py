@@ -30,7 +30,6 @@ NUMERIC = (
     "AER/Guns",
     "carData/States",
     "modeldata/meats",
-    "psych/msq",
 )
 REGRESSIONS = {  # the outcome, the covariate that gets gaps, the others
     "openintro/ncbirths": ["weight", "weeks", "mage"],

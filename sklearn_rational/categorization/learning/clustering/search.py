@@ -30,12 +30,13 @@ FIRST_PIECES, MOST_PIECES = 16, 64
 CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
 FIRST_STEPS = (6, 3)  # of EM after a cut, and after each merge
 SPLITTING_STEPS = (30, 10)
-POLISHING_WORK, POLISHING_STEPS = 10**7, (8, 30)  # the steps are the least and the most
-SPLITTING_WORK, MOST_SPLITS = 10**5, 2  # on so small a table, further splits are tried
+POLISHING_WORK, POLISHING_STEPS = 5 * 10**6, (8, 30)  # the steps are the least and the most
+SPLITTING_WORK, MOST_SPLITS = 10**5, 4  # on so small a table, further splits are tried
 TUNING_STEPS = (1, 4, 8, 16, 24)  # before which the prior is tuned
 TOLERANCE = 0.1  # nats; EM has converged when a step gains less
 SPLIT_GROWTH = 1.25  # of the clusters in such a split
 PATIENCE, FEW = 2, 8  # merging goes on this far below the best count, and from a few to the end
+DEEP_DROP = 0.1  # nats a row, from which fewer clusters do not recover
 MOST_MERGED = 0.25  # the share of the clusters that may go at once
 N_PARTNERS = 2  # the most overlapping clusters with which each is tried
 TEMPERING = 0.25  # the power of the shares under which distant clusters overlap too
@@ -120,7 +121,8 @@ class Search:
         """Cut the known clusters, merge down and polish the best solution on the way, if better."""
         best = last = self.refined(self._cut(known, n_pieces, rng), n_steps[0])
         while len(last) > (self.n_clusters or fewest):
-            hopeless = not self.n_clusters and FEW < len(last) <= len(best) - PATIENCE
+            drop = (best.log_evidence - last.log_evidence) / self.cells.weights.sum()
+            hopeless = len(last) <= len(best) - PATIENCE and (len(last) > FEW or drop > DEEP_DROP)
             if hopeless or (fewer := self.merged(last)) is None:
                 break
             last = self.refined(fewer, n_steps[1])
