@@ -80,7 +80,7 @@ def numbers():
 
 
 def interval(tables):
-    """The 95% interval of the first covariate's slope: robust variances, pooled by Rubin's rules."""
+    """The 95% interval of the first slope, from robust variances pooled by Rubin's rules."""
     slopes, variances = [], []
     for outcome, *covariates in (np.asarray(table).T for table in tables):
         design = np.column_stack([*covariates, np.ones_like(outcome)])
@@ -94,7 +94,7 @@ def interval(tables):
 
 
 def intervals():
-    """How often the interval holds the whole table's slope, where high outcomes lose a covariate."""
+    """How often the interval holds the true slope, where high outcomes lose a covariate."""
     rows = {}
     for name, columns in REGRESSIONS.items():
         whole = load(name)[columns].dropna()

@@ -134,7 +134,7 @@ class CellDistributions:
 
     def numbers(self, slot: int, here: Index) -> BentMixture:
         coding, weights = self.coding, self.shares[here]
-        j, spikes, on_spikes = coding.number_of_slot[slot], weights[0, :0], weights[:, :0]
+        j, spikes, on_spikes = coding.number_of_slot[slot], weights.ravel()[:0], weights[:, :0]
         if coding.basis is not None:
             weights = np.ones((len(weights), 1))
         if (column := coding.column_of_spikes.get(slot)) is not None:

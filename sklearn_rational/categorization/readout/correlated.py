@@ -26,6 +26,7 @@ from sklearn_rational.categorization.tables.table import Table
 
 POSSIBLE_NAMES = 1e9  # among which a name that training never saw is one
 LEVEL_TAIL = 4  # the power by which the chance of an unseen level falls with its distance
+PYTHON_COST = 10**4  # of drawing one feature, in multiplications
 MOST_FEW_LEVELS = 5  # an ordered column with more is filled like a number
 
 
@@ -138,10 +139,13 @@ class CorrelatedPredictive:
         features = [f for f in encoder.features if f.codes or f.kind == NUMERIC]
         shape = (n_rows, len(encoder.discrete)), (n_rows, len(encoder.numeric))
         rows = Rows(np.full(shape[0], MISSING, np.int32), np.full(shape[1], np.nan))
-        partitions = [model.clusters, *model.chains]
-        ends = rng.multinomial(n_rows, np.full(len(partitions), 1 / len(partitions))).cumsum()
-        for stats, start, end in zip(partitions, [0, *ends], ends, strict=False):
-            block, components = rows.take(slice(start, end)), model.with_new_cluster(stats)
+        # One partition at a time weighs a row in fewer clusters, but loops over features more.
+        mixtures = [model.pooled]
+        if n_rows * model.coding.n_correlated**3 > PYTHON_COST * len(features):
+            mixtures = [model.with_new_cluster(s) for s in (model.clusters, *model.chains)]
+        ends = rng.multinomial(n_rows, np.full(len(mixtures), 1 / len(mixtures))).cumsum()
+        for components, start, end in zip(mixtures, [0, *ends], ends, strict=False):
+            block = rows.take(slice(start, end))
             for chunk in model.chunks(end - start, 0):
                 part = block.take(chunk)
                 drawn, here = drawn_cells(model, components, part, rng, marks=True), slice(None)

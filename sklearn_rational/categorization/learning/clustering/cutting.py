@@ -11,10 +11,10 @@ from sklearn_rational.categorization.inference.correlated import (
     complete,
     weigh,
 )
-from sklearn_rational.categorization.rows import MISSING
 
 N_GUESSING_STEPS = 5
 N_AXES, N_POWERS = 12, 4
+NEARLY_ALL = 0.95
 RARITY_POWER = 0.25  # halfway to the chi-squared distance, in which rare values would dominate
 
 
@@ -39,10 +39,12 @@ def principal_components(
     """They show a signal that is spread too thinly over the columns for EM to find by chance."""
     n_values, shares = len(prior.discrete.shares), cells.weights / cells.weights.sum()
     names = cells.values[:, prior.normal.n_scored :]
-    observed = names != MISSING
-    values, ends = names[observed], np.append(0, observed.sum(axis=1).cumsum())
-    scales = (prior.discrete.shares**-RARITY_POWER)[values]
-    indicators = sparse.csr_array((scales, values, ends), (len(shares), n_values))
+    # A value that nearly all rows hold says little, and would make a wide table's matrix dense.
+    scales = np.append(prior.discrete.shares**-RARITY_POWER, 0)
+    scales[:-1][prior.discrete.shares > NEARLY_ALL] = 0
+    kept = (scales > 0)[names]
+    values, ends = names[kept], np.append(0, kept.sum(axis=1).cumsum())
+    indicators = sparse.csr_array((scales[values], values, ends), (len(shares), n_values))
     points, scores = cells.points, rng.normal(size=(len(shares), N_AXES))
     for _ in range(N_POWERS):
         scores = shares[:, None] * (scores - shares @ scores)

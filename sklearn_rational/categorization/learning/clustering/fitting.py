@@ -36,7 +36,6 @@ from sklearn_rational.categorization.learning.clustering.model import Correlated
 from sklearn_rational.categorization.learning.clustering.prior import first_prior, widened
 from sklearn_rational.categorization.learning.clustering.search import MOST_PIECES, Search, Solution
 from sklearn_rational.categorization.learning.pooling import pooled
-from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.settings import Settings
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import Encoder
@@ -158,9 +157,11 @@ class Learner:
         self, model: CorrelatedMixture, cells: Cells, rng: np.random.Generator, progress: Progress
     ) -> tuple[CorrelatedMixture, list[Statistics]]:
         """The model with the rows in its best solution, and new clusters for each chain."""
-        earlier, weights = model.clusters, cells.weights.repeat(cells.values.shape[1])
-        seen = np.bincount(cells.values.ravel() - MISSING, weights, 1 + earlier.counts.shape[1])[1:]
-        discrete = model.prior.discrete.centred(seen + earlier.counts.sum(axis=0))
+        earlier, (n_rows, n_columns) = model.clusters, cells.values.shape
+        require_memory(8 * CELL_COPIES * n_rows * n_columns, f"X's {n_columns:,} discrete columns")
+        names = cells._replace(points=cells.points[:, :0].copy(), noise=cells.noise[:, :0].copy())
+        seen = tally(names, np.zeros(n_rows, np.intp), np.ones(n_rows), 1, earlier.counts.shape[1])
+        discrete = model.prior.discrete.centred(seen.counts[0] + earlier.counts.sum(axis=0))
         prior = replace(model.prior, discrete=discrete)
         filled = first_guess(cells, prior, earlier, rng)
         points = principal_components(filled, prior, rng)

@@ -13,7 +13,7 @@ from sklearn_rational.categorization.learning.clustering.coding import Coding
 from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.batch import Batch
 
-NUMBERS_A_CHUNK = 2**21
+NUMBERS_A_CHUNK, FEWEST_ROWS = 2**21, 128
 CODING_COPIES = 4  # of a cell, while it is being coded
 FORGOTTEN = 0.05  # the share of a row's weight to which a cluster fades before it is dropped
 
@@ -55,6 +55,7 @@ class CorrelatedMixture:
         n_columns = len(self.coding.columns) + len(self.coding.number_slots)
         n_factors = 0 if self.coding.basis is None else self.coding.n_correlated
         step = 1 + NUMBERS_A_CHUNK // (1 + numbers_a_row + CODING_COPIES * n_columns + n_factors**2)
+        step = max(step, FEWEST_ROWS)
         return [slice(start, start + step) for start in range(0, n_rows, step)]
 
     def times(self, factor: float) -> "CorrelatedMixture":
