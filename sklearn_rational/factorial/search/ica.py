@@ -84,13 +84,17 @@ def search_sources(
         model = search.state.model(priors.given)
         if chosen.all() or (len(model.weights) <= n_before and chosen.sum() > FIRST_STRETCHES):
             break
-    by_count = {n_chains: 0.0} if n_chains else dict(search.by_count)
+    by_count = dict(search.by_count)
     if priors.source_shape is None and search.n_chains:
         search.choose_shape()
+        if search.state.source_shape != FIRST_SHAPE:  # the count is then open again
+            by_count = search.by_count = {search.n_chains: search.score}
+            finished = search.run()
         model = search.state.model(priors.given)
     if not chosen.all():
         search = SourceSearch(series, model, priors, n_chains, rng, tick)
     search.run_em(search.state, STAGE_SWEEPS * (FINAL_STAGES if chosen.all() else 1))
+    by_count = {n_chains: 0.0} if n_chains else by_count
     return found_sources(search.state, priors)._replace(finished=finished, by_count=by_count)
 
 
