@@ -27,6 +27,7 @@ Kind = Callable[[Problem, Refit], Iterator[Model]]
 KINDS: tuple[Kind, ...] = (
     births.shifts,
     revisions.rotations,
+    revisions.noisy_runs,
     revisions.ties,
     revisions.copies,
     revisions.deaths,
@@ -35,7 +36,7 @@ KINDS: tuple[Kind, ...] = (
     births.separations,
     births.pulses,
 )
-USEFUL_IF_PLAIN = (revisions.ties, revisions.copies, revisions.deaths)
+USEFUL_IF_PLAIN = (revisions.ties, revisions.copies, revisions.deaths, revisions.exchanges)
 
 
 class Search:
@@ -76,7 +77,9 @@ class Search:
             found[0] = self.climb(found[0], revisions.exchanges)
             if signs.is_plain(found[0].fit):
                 return found[0]
-        others = [starts.from_even_levels(self.problem)]
+        others = []
+        if len(values) == 1 or signs.is_calm(found[0].fit):
+            others.append(starts.from_even_levels(self.problem))
         if len(values) == 1 or not signs.is_still(found[0].fit):
             others.append(starts.from_pulses(self.problem))
         found += [self.evaluate(model, rethink=True) for model in filter(None, others)]

@@ -20,6 +20,9 @@ MOST_SIZE_VARIANCE, MOST_CHAIN_NOISE = 0.12**2, 0.25**2  # beyond these a chain 
 LAGS = (0.0, 0.5, 0.8, 0.9, 0.95)
 USUAL_SIZE_VARIANCE = 0.03**2
 MOST_TURNS, LEAST_GAIN = 6, 3.0  # of the variances' fixed-point iteration; in nats
+# Measured channels add up only so far. Where several move, finer detail would tell each switch from
+# all the others, and chains would learn the training series by heart.
+LEAST_JOINT_NOISE = 0.02**2
 WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
 LEAST_REGIME_RATIO = 6  # between the variances of neighbouring regimes, a priori
 ALIKE = 0.1  # weights that differ by less than this share may be tied
@@ -105,7 +108,9 @@ class Regression(Conditional):
             precision += np.eye(n_terms) * (1 / self.width[:, None, None] + 1e-12 * precision)
             self.groups = groups
         doubt = np.linalg.inv(precision).diagonal(axis1=1, axis2=2).T
-        certainty = 1 / np.clip(doubt, 1 / precision.diagonal(axis1=1, axis2=2).T, self.width)
+        certainty = 1 / np.clip(doubt, 1 / precision.diagonal(axis1=1, axis2=2).T, self.width).clip(
+            1e-100
+        )
         return log_spike_and_slab(mode, certainty, self.width), (mode**2 * certainty)[:-1]
 
     def refitted_background(self, background: Background, fit: kalman.Smoothed) -> Background:
@@ -121,7 +126,8 @@ class Regression(Conditional):
             )
         )
         noise, drift = (np.minimum(v, WIDEST * self.width) for v in (noise, drift))
-        noise = np.maximum(noise, np.maximum(noise[0], self.least_noise))
+        least = LEAST_JOINT_NOISE / self.rotation.unit**2 * (self.background.moves.sum() > 1)
+        noise = np.maximum(noise, np.maximum(noise[0], np.maximum(least, self.least_noise)))
         drift = np.maximum(drift, np.maximum(drift[0], 1e-9 * noise[0])) * background.moves
         spread = (fit.level**2).mean(axis=1) * background.moves
         return background._replace(noise=noise, drift=drift, spread=spread)

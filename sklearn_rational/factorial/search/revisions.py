@@ -144,19 +144,37 @@ def copies(problem: Problem, fit: Refit) -> Iterator[Model]:
                 yield problem.refit(model, fit.path._replace(counts=counts), rethink=False).model
 
 
+def noisy_runs(problem: Problem, fit: Refit) -> Iterator[Model]:
+    """Give a chain the noise of a wild regime, if that regime holds for most of its runs."""
+    groups, is_wild = fit.model.groups, fit.path.regime > 0
+    if not fit.model.n_gaussian:
+        return
+    for m, on in enumerate(fit.path.counts > 0):
+        if is_wild[on].mean() > 1 / 2 > is_wild[~on].sum() / is_wild.sum():
+            weight = groups.weights[m]
+            share = weight @ np.nan_to_num(fit.residual[:, on]) / (weight @ weight + 1e-12)
+            noise = np.where(np.arange(len(groups.copies)) == m, share.var(), groups.chain_noise)
+            model = fit.model._replace(groups=groups._replace(chain_noise=noise))
+            yield problem.refit(model, fit.path._replace(regime=fit.path.regime * ~on)).model
+
+
 def rotations(problem: Problem, fit: Refit) -> Iterator[Model]:
     """Shared factors, as seen in the residual's changes or in its levels; or none."""
     model, readings, n = fit.model, problem.readings, fit.model.n_gaussian
     if n < 2 or not problem.priors.robust:
         return
     residual = model.rotation.undo(np.where(fit.path.fraction < 1, np.nan, fit.residual[:n]))
-    found = [spectra.shared_factors(errors) for errors in (np.diff(residual), residual)]
+    views, is_rough = [np.diff(residual), residual], not signs.is_calm(fit)
+    found = [spectra.shared_factors(errors) for errors in views]
     found.append(Rotation.identity(n) if len(model.rotation.mirrors) else None)
     plain, trials = model.rotation.undo(np.vstack([model.groups.weights, model.baseline]).T), []
     for rotation in filter(None, found):
         turned = rotation.apply(plain).T
-        noise = spectra.filled(rotation.apply(residual)).var(axis=1)
-        trial = starts.bare_model(readings, problem.priors, noise, walks=False)
+        errors = rotation.apply(residual)
+        noise = (
+            edges.step_noise(errors) ** 2 / 2 if is_rough else spectra.filled(errors).var(axis=1)
+        )
+        trial = starts.bare_model(readings, problem.priors, noise, walks=is_rough)
         trial = trial._replace(
             groups=model.groups._replace(weights=turned[:-1]),
             baseline=turned[-1],

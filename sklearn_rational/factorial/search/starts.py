@@ -14,6 +14,7 @@ from sklearn_rational.factorial.search import edges, signs, spectra
 from sklearn_rational.factorial.search.objective import Problem
 from sklearn_rational.factorial.search.rates import fit_regime_rates
 from sklearn_rational.factorial.search.refit import (
+    LEAST_JOINT_NOISE,
     N_REGIMES,
     ladder,
     least_noise,
@@ -46,7 +47,8 @@ def bare_model(readings: Readings, priors: Priors, noise: FloatArray, walks: boo
     """No chains, on a fixed baseline or on a random walk."""
     n, n_channels = readings.n_gaussian, len(readings.values)
     n_regimes = N_REGIMES if priors.robust and n else 1
-    noise = np.tile(np.maximum(noise[:n], least_noise(readings, priors)), (n_regimes, 1))
+    least = np.maximum(least_noise(readings, priors), LEAST_JOINT_NOISE * (walks and n > 1))
+    noise = np.tile(np.maximum(noise[:n], least), (n_regimes, 1))
     memory = np.outer([walks, 0.0], np.ones(n))
     background = Background(
         memory, FIRST_DRIFT * noise * walks, noise, np.full(n, 1.0 * walks), np.zeros(n)
