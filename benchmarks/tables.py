@@ -23,6 +23,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_rational import RationalCategorizer
 
+OURS_AND_BASELINES = ["rational", "streamed", "forest", "class shares"]
+
 
 class Streamed(RationalCategorizer):
     """One pass of partial_fit over shuffled batches of 100 rows."""
@@ -93,7 +95,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--target", default="class", help="the label's column (default: class)")
     parser.add_argument("--na-values", nargs="+", help="more marks of a missing cell, such as ?")
-    parser.add_argument("--peers", type=Path, help="a CSV of stored scores, such as CatBoost's")
+    parser.add_argument("--peers", type=Path, help="stored scores that stand in for the peers'")
     parser.add_argument("--sep", default=",")
     parser.add_argument("--decimal", default=".")
     parser.add_argument("--encoding", default="utf-8")
@@ -102,7 +104,8 @@ def main():
     for path in sorted(folder.glob("*.csv")):
         print(path.stem)
         try:
-            scores += [{"table": path.stem, **score} for score in compare(*read(path, **options))]
+            found = compare(*read(path, **options), names=OURS_AND_BASELINES if peers else None)
+            scores += [{"table": path.stem, **score} for score in found]
         except ValueError as error:
             print(f"  {path.name} is skipped: {str(error).strip()}", file=sys.stderr)
     if not scores:
@@ -111,7 +114,7 @@ def main():
     total = scores.groupby("model")["cpu_s"].sum()
     if peers:
         stored = stored_scores(peers, scores["table"])
-        scores = pd.concat([scores, stored[stored["model"] == "CatBoost"]])
+        scores = pd.concat([scores, stored[stored["model"] != "Forest"]])
     scores = scores.pivot(index="table", columns="model")
     for metric in ("log_loss", "accuracy"):
         scores.loc["mean", metric] = scores[metric].mean().to_numpy()
