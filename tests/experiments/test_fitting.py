@@ -11,7 +11,7 @@ from sklearn_rational import experiments as ex
 
 def test_the_six_types_are_fitted_better_than_published():
     designs = [ex.shepard_hovland_jenkins(kind) for kind in range(1, 7)]
-    fit = ex.fit_curves(designs, inference="particle_filter", n_learners=4)
+    fit = ex.fit_curves(designs, inference="particle_filter", n_learners=10)
     fresh = [ex.simulate(design, **fit.parameters, random_state=1).compare() for design in designs]
     assert sum(np.sum((both["error"] - both["model"]) ** 2) for both in fresh) < 0.24
 
@@ -23,10 +23,10 @@ def test_a_curve_fit_repeats_and_recovers():
     )
     results = pd.DataFrame(truth.by_stimulus()).rename(columns={"P(A)": "probability"})
     design = ex.Design(stimuli, labels, 4, human=results.drop(columns="error").assign(label="A"))
-    fit = ex.fit_curves(design, coupling=0.3, beta_label=0.5, n_learners=100)
+    fit = ex.fit_curves(design, coupling=0.3, beta_label=0.5)
     assert fit.parameters["beta"] == pytest.approx(0.4, rel=0.2)
     assert fit.parameters["exponent"] == pytest.approx(1.7, rel=0.1)
-    assert fit == ex.fit_curves(design, coupling=0.3, beta_label=0.5, n_learners=100)
+    assert fit == ex.fit_curves(design, coupling=0.3, beta_label=0.5)
 
 
 def test_all_four_parameters_are_recovered_from_choices():
