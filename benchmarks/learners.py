@@ -7,7 +7,6 @@ import itertools
 import sys
 import time
 import warnings
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -92,44 +91,23 @@ def random_parameters(model, rng):
     return shared | {"background": between(0.001, 0.02)}
 
 
-def kind_of_partition(trials):
-    """A rational learner at either end of its range is an exemplar or a prototype learner."""
-    clusters = trials.groupby("cluster")
-    if clusters["stimulus"].nunique().max() == 1:
-        return "exemplars"
-    return "prototypes" if len(clusters) <= trials["label"].nunique() else "between"
-
-
-def recover_model(model, parameters, designs, rng):
-    """Simulate a participant for each set of parameters, and count the models that BIC picks."""
-    tables = []
-    for (participant, own), problem in itertools.product(enumerate(parameters), designs):
-        seed = int(rng.integers(2**31))
-        trials = simulate(designs[problem], n_learners=1, random_state=seed, **own).trials()
-        tables.append(pd.DataFrame(trials).assign(participant=participant, problem=problem))
-    table = pd.DataFrame(fit_participants(designs, pd.concat(tables), MODELS).table)
-    winners = table.query("delta_bic == 0")["model"].to_numpy()
-    print(f"{model}: {dict(Counter(winners))}")
-    if model == "rational":
-        kinds = map(kind_of_partition, tables[:: len(designs)])
-        print("  by its partition of the first problem:", Counter(zip(kinds, winners, strict=True)))
-
-
 def models():
-    """How often BIC picks each model for twelve participants who were simulated by one."""
-    one = {"exceptions": smith_minda()}
-    fits = fit_participants(smith_minda(), read_people("trials"), MODELS).fits
-    for model in MODELS:
-        rng = np.random.default_rng(0)
-        drawn = [random_parameters(model, rng) for _ in range(12)]
-        peoples = [fits[participant, model].parameters for participant in range(1, 13)]
-        for name, parameters, designs in (
-            ("random parameters, two problems", drawn, one | {"other": smith_minda("separable")}),
-            ("random parameters, one problem", drawn, one),
-            ("people's parameters, one problem", peoples, one),
-        ):
-            print(name, end=", ")
-            recover_model(model, parameters, designs, rng)
+    """How often BIC and AIC pick each of MODELS for twelve participants simulated by one."""
+    rng, design = np.random.default_rng(0), smith_minda()
+    fits = fit_participants(design, read_people("trials"), MODELS).fits
+    sources = {
+        "random": lambda model, _: random_parameters(model, rng),
+        "people's": lambda model, participant: fits[participant, model].parameters,
+    }
+    for (source, parameters), model in itertools.product(sources.items(), MODELS):
+        tables = []
+        for participant in range(1, 13):
+            options = parameters(model, participant) | {"random_state": int(rng.integers(2**31))}
+            trials = simulate(design, n_learners=1, **options).trials()
+            tables.append(pd.DataFrame(trials).assign(participant=participant))
+        table = fit_participants(design, pd.concat(tables), MODELS).table
+        wins = {c: np.bincount(table[c].reshape(-1, 3).argmin(1), None, 3) for c in ("bic", "aic")}
+        print(f"{model} with {source} parameters: BIC {wins['bic']}, AIC {wins['aic']}")
 
 
 def recovery(n_participants=12):

@@ -29,7 +29,7 @@ trials = pd.concat(
 print(trials.head())
 
 # %%
-# A difference of 0 marks a participant's best model. Equal attention keeps this example short.
+# A difference of 0 marks a participant's best model. All three attend equally to the features.
 comparison = fit_participants(design, trials, attention=None)
 table = pd.DataFrame(comparison.table)
 print(table.pivot(index="participant", columns="model", values="delta_bic").round(1))

@@ -98,8 +98,8 @@ class Fitted(NamedTuple):
     fit: ChoiceFit
 
 
-def _variants_by_model(models: Any, shared: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    """For each model, the keywords of ``fit_choices`` of the variants that BIC decides among."""
+def _keywords_by_model(models: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """All the keywords of ``fit_choices`` that describe each model, with its bounds."""
     if not isinstance(models, Mapping):
         names = [models] if isinstance(models, str) or not np.iterable(models) else models
         models = {str(name): {"model": name} for name in names}
@@ -109,7 +109,7 @@ def _variants_by_model(models: Any, shared: dict[str, Any]) -> dict[str, list[di
         )
     signature = inspect.signature(fit_choices).parameters
     defaults = model_keywords({n: p.default for n, p in signature.items()}) | {"bounds": None}
-    variants, unused = {}, set(shared)
+    keywords, unused = {}, set(shared)
     for name, own in models.items():
         if unknown := own.keys() - defaults.keys():
             raise ValueError(f"models[{name!r}] has {sorted(unknown)}; its keys are {[*defaults]}.")
@@ -117,19 +117,16 @@ def _variants_by_model(models: Any, shared: dict[str, Any]) -> dict[str, list[di
         if not isinstance(model, str) or model not in KEYWORDS:
             raise ValueError(f"model must be one of {tuple(KEYWORDS)}; got {model!r}.")
         taken = {key: shared[key] for key in (*KEYWORDS[model], "bounds") if key in shared}
-        given = taken | dict(own) | {"model": model}
-        variants[str(name)] = [defaults | given]
-        if "attention" in KEYWORDS[model] and "attention" not in given:
-            variants[str(name)].append(defaults | given | {"attention": None})
+        keywords[str(name)] = defaults | taken | dict(own) | {"model": model}
         unused -= taken.keys()
     if unused:
-        raise ValueError(f"None of the models {[*variants]} has the parameters {sorted(unused)}.")
-    return variants
+        raise ValueError(f"None of the models {[*keywords]} has the parameters {sorted(unused)}.")
+    return keywords
 
 
 def _jobs(
     groups: dict[Any, list[Problem]],
-    variants: dict[str, list[dict[str, Any]]],
+    keywords: dict[str, dict[str, Any]],
     n_learners: int,
     seed: int,
 ) -> Iterator[Job]:
@@ -139,12 +136,9 @@ def _jobs(
             raise ValueError(
                 f"trials['response'] holds no response of participant {participant!r}."
             )
-        for name, listed in variants.items():
-            for keywords in listed:
-                space = Space(keywords, [own.session for own in sessions], keywords["bounds"])
-                yield Job(
-                    participant, name, problems, ChoiceLoss(space, sessions, n_learners, seed)
-                )
+        for name, own in keywords.items():
+            space = Space(own, [choices.session for choices in sessions], own["bounds"])
+            yield Job(participant, name, problems, ChoiceLoss(space, sessions, n_learners, seed))
 
 
 def _fit(
@@ -265,10 +259,6 @@ def fit_participants(
 ) -> Comparison:
     """Fit models to each participant's choices by maximum likelihood, and compare them.
 
-    The exemplar and prototype models are fitted with equal and with free attention, and the one
-    with the lower BIC is kept. Otherwise the rational model, which can mimic both when attention is
-    nearly equal, would win by its fewer parameters. Give ``attention`` to decide that yourself.
-
     Parameters
     ----------
     designs : Design, or dict of Design
@@ -287,7 +277,7 @@ def fit_participants(
         How many times each fitted model responds to the same trials and is fitted again, for 95%
         intervals of its parameters. Each time costs one fit; use 200 or more for a paper.
     n_learners, random_state
-        As for :func:`fit_choices`.
+        As for :func:`fit_choices`, which gives the same fit of a participant.
     n_jobs : int, default=None
         How many fits run at once. The result does not depend on it.
     verbose : int, default=0
@@ -312,22 +302,21 @@ def fit_participants(
     """
     check_running(n_learners, n_jobs, verbose)
     check_scalar(n_bootstrap, "n_bootstrap", Integral, min_val=0)
-    variants, seed = _variants_by_model(models, parameters), draw_seed(random_state)
+    keywords, seed = _keywords_by_model(models, parameters), draw_seed(random_state)
     groups: dict[Any, list[Problem]] = {}
     for problem in read_problems(designs, trials):
         together = pooled or problem.participant is None
         groups.setdefault(EVERYONE if together else problem.participant, []).append(problem)
-    jobs = list(_jobs(groups, variants, n_learners, seed))
-    best: dict[tuple[Any, str], Fitted] = {}
-    with Progress(verbose, "Fits", len(jobs) + len(groups) * len(variants) * n_bootstrap) as bar:
+    jobs = list(_jobs(groups, keywords, n_learners, seed))
+    with Progress(verbose, "Fits", len(jobs) * (1 + n_bootstrap)) as bar:
         results = _spread(_fit, [(job.loss,) for job in jobs], n_jobs, bar)
-        for job, (values, predictions) in zip(jobs, results, strict=True):
-            key, fit = (job.participant, job.model), summarise(job.loss, values, predictions)
-            if key not in best or fit.bic < best[key].fit.bic:
-                best[key] = Fitted(job, values, predictions, fit)
-        fitted, seeds = list(best.values()), iter(spawn_seeds(seed, len(best) * n_bootstrap))
+        fitted = [
+            Fitted(job, *result, summarise(job.loss, *result))
+            for job, result in zip(jobs, results, strict=True)
+        ]
+        seeds = iter(spawn_seeds(seed, len(jobs) * n_bootstrap))
         tasks = [(f.job.loss, f.values, next(seeds)) for f in fitted for _ in range(n_bootstrap)]
         refits = _spread(_refit, tasks, n_jobs, bar)
-    fits = {key: own.fit for key, own in best.items()}
+    fits = {(f.job.participant, f.job.model): f.fit for f in fitted}
     warn_if_noisy(list(fits.values()))
     return Comparison(_table(fitted, refits), _trials(fitted), fits)

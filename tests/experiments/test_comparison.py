@@ -8,7 +8,7 @@ import pytest
 from sklearn_rational import experiments as ex
 
 DESIGN = ex.smith_minda(n_segments=6)
-ATTENTION = [0.4, 0.3, 0.1, 0.1, 0.1, 0]
+ATTENTION = [0.6, 0.3, 0.1, 0, 0, 0]
 TRUTHS = {
     "rational": {"coupling": 0.45, "beta": 0.5, "beta_label": 1.0, "exponent": 1.5},
     "exemplar": {"sensitivity": 9, "attention": ATTENTION, "background": 0.5, "exponent": 1.5},
@@ -40,21 +40,9 @@ def test_peoples_likelihoods_reach_the_best_known(data_folder, participant):
 def test_the_model_that_made_the_choices_wins(model):
     comparison = ex.fit_participants(DESIGN, people(model, 1))
     assert comparison.summary()["n_best"].tolist() == [name == model for name in TRUTHS]
-
-
-@pytest.mark.filterwarnings("ignore:The fit ended at a limit")
-@pytest.mark.parametrize(("attention", "n_parameters"), [(None, 2), ([8, 1, 1, 0, 0, 0], 7)])
-def test_attention_is_kept_where_it_pays(attention, n_parameters):
-    truth, trials = (
-        TRUTHS["prototype"] | {"attention": attention},
-        people("prototype", 1, attention=attention),
-    )
-    [fit] = ex.fit_participants(DESIGN, trials, "prototype").fits.values()
-    assert fit.n_parameters == n_parameters
-    assert (
-        fit.log_likelihood
-        > ex.fit_choices(DESIGN, trials, model="prototype", **truth).log_likelihood
-    )
+    assert comparison.table["n_parameters"].tolist() == [4, 8, 7]
+    at_truth = ex.fit_choices(DESIGN, people(model, 1), model=model, **TRUTHS[model])
+    assert comparison.fits[0, model].log_likelihood > at_truth.log_likelihood
 
 
 def test_the_tables_agree_with_each_other_and_with_single_fits():
