@@ -13,7 +13,7 @@ from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
 
 # The hyperprior: the columns' betas are log-normal about a centre, and that is about TYPICAL_BETA.
-TYPICAL_BETA, LOG_SPREAD = 0.5, 3.0
+TYPICAL_BETA, LOG_SPREAD = 0.5, 2.0
 STEPS = np.exp([0, -0.4, 0.4, -1.5, 1.5])[:, None]  # the factors that one update tries
 
 

@@ -36,7 +36,7 @@ TUNING_STEPS = (1, 4, 8, 16, 24)  # before which the prior is tuned
 TOLERANCE = 0.1  # nats; EM has converged when a step gains less
 SPLIT_GROWTH = 1.25  # of the clusters in such a split
 PATIENCE, FEW = 2, 8  # merging goes on this far below the best count, and from a few to the end
-DEEP_DROP = 0.1  # nats a row, from which fewer clusters do not recover
+DEEP_DROP = 0.02  # nats a cell, from which fewer clusters do not recover
 MOST_MERGED = 0.25  # the share of the clusters that may go at once
 N_PARTNERS = 2  # the most overlapping clusters with which each is tried
 TEMPERING = 0.25  # the power of the shares under which distant clusters overlap too
@@ -119,9 +119,11 @@ class Search:
         rng: np.random.Generator,
     ) -> Solution:
         """Cut the known clusters, merge down and polish the best solution on the way, if better."""
+        n_columns = 1 + self.cells.values.shape[1] + self.cells.points.shape[1]
+        n_cells = n_columns * self.cells.weights.sum()
         best = last = self.refined(self._cut(known, n_pieces, rng), n_steps[0])
         while len(last) > (self.n_clusters or fewest):
-            drop = (best.log_evidence - last.log_evidence) / self.cells.weights.sum()
+            drop = (best.log_evidence - last.log_evidence) / n_cells
             hopeless = len(last) <= len(best) - PATIENCE and (len(last) > FEW or drop > DEEP_DROP)
             if hopeless or (fewer := self.merged(last)) is None:
                 break
