@@ -26,7 +26,9 @@ LEAST_JOINT_NOISE = 0.02**2
 WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
 LEAST_REGIME_RATIO = 6  # between the variances of neighbouring regimes, a priori
 ALIKE = 0.1  # weights that differ by less than this share may be tied
-UNSEEN_LEVEL = 0.01  # nats a step; see n_unseen_levels
+SURPLUS = 0.025  # nats a step, for a chain that is no source of its own
+FEWEST_SWITCHES = 8  # of a chain, before its runs can be sorted
+INSIDE, SMALL = 0.85, 0.35  # the shares of a nested chain's steps, and of the other's weight
 # A priori the large moves of a channel are chains: a background of variance v, in standard units,
 # costs WANDER * log(1 + v / SMALL_WANDER) nats. At 20, chains begin to trace random walks.
 WANDER, SMALL_WANDER = 13.0, 0.01
@@ -250,19 +252,43 @@ def log_spike_and_slab(mode: FloatArray, certainty: FloatArray, width: FloatArra
     return (np.logaddexp(slab, -certainty * mode**2 / 2) - np.log(2)).sum(axis=0)
 
 
+def are_alike(weights: FloatArray) -> BoolArray:
+    """Which pairs of weights are equal up to sign or, in several channels, up to a run's size."""
+    inner = np.abs(weights @ weights.T)
+    energy = inner.diagonal() + 1e-100
+    larger = np.maximum.outer(energy, energy)
+    distance = (energy + energy[:, None] - 2 * inner) / larger
+    is_parallel = (inner**2 > (1 - ALIKE**2) * np.outer(energy, energy)) & (weights.shape[1] > 2)
+    return distance < np.where(is_parallel, 9 * MOST_SIZE_VARIANCE, ALIKE**2)
+
+
+def _recur(counts: np.ndarray) -> BoolArray:
+    return np.count_nonzero(np.diff(counts), axis=1) >= FEWEST_SWITCHES
+
+
+def are_nested(weights: FloatArray, counts: np.ndarray) -> BoolArray:
+    """Which chains, in several channels, are a small part of another's weight inside its runs."""
+    inner, on = weights @ weights.T, (counts > 0).astype(np.float32)
+    energy = inner.diagonal() + 1e-100
+    is_parallel = (inner**2 > (1 - 4 * ALIKE**2) * np.outer(energy, energy)) & (
+        weights.shape[1] > 2
+    )
+    is_part = is_parallel & (energy[:, None] < SMALL**2 * energy) & _recur(counts)
+    return (is_part & (on @ on.T > INSIDE * on.sum(axis=1)[:, None])).any(axis=1)
+
+
 def n_unseen_levels(groups: Groups, counts: np.ndarray) -> int:
     """How many more equal chains there are than steps between the lowest and highest of their sum.
 
-    Such chains add no level, and would only mimic gating that is not Markov.
+    Such chains add no level, and would only mimic gating that is not Markov, or sort runs by size.
     """
     inner = groups.weights @ groups.weights.T
-    energy = inner.diagonal() + 1e-300
-    is_like = energy + energy[:, None] - 2 * np.abs(inner) < ALIKE**2 * energy
+    is_like = are_alike(groups.weights)
     is_left, total = groups.duration[:, 1] == 0, 0
     for m in np.flatnonzero(is_left):
         like = np.flatnonzero(is_like[m] & is_left)
         is_left[like] = False
-        if groups.copies[like].sum() > 1:
+        if groups.copies[like].sum() > 1 and _recur(counts[like]).any():
             total += groups.copies[like].sum() - np.ptp(np.sign(inner[m, like]) @ counts[like])
     return int(total)
 
@@ -355,7 +381,8 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
         blur = (n_blurred + 0.1) / (n_switches + 2) * (0 < n == len(baseline))
         log_regimes += n_blurred * np.log(blur or 1) + (n_switches - n_blurred) * np.log1p(-blur)
         log_occam += log_regime_rates
-    log_occam += log_rates - UNSEEN_LEVEL * len(starts) * n_unseen_levels(groups, path.counts)
+    n_surplus = n_unseen_levels(groups, path.counts) + are_nested(groups.weights, path.counts).sum()
+    log_occam += log_rates - SURPLUS * len(starts) * n_surplus
     model = model._replace(
         groups=groups,
         baseline=baseline,

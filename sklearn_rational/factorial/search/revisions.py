@@ -12,7 +12,7 @@ from sklearn_rational.factorial.emissions.model import Model, Rotation
 from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.search import edges, signs, spectra, starts
 from sklearn_rational.factorial.search.objective import Problem
-from sklearn_rational.factorial.search.refit import ALIKE, Refit, oriented
+from sklearn_rational.factorial.search.refit import ALIKE, Refit, are_alike, are_nested, oriented
 
 # A generous bound on the nats that a chain's parameters cost, and its weight in each channel.
 CHAIN_COST, WEIGHT_COST = 20, 5
@@ -86,7 +86,8 @@ def purges(problem: Problem, fit: Refit) -> Iterator[Model]:
     is_in_line = (scaled @ scaled[energy.argmin()]) ** 2 > IN_LINE * energy * energy.min()
     is_in_line &= (energy < 3 * FAINT) & (energy.min() < FAINT)
     is_regular = fit.model.groups.duration[:, 1] > 0  # as the halves of an oscillation are
-    for is_gone in (is_in_line, energy < FAINT, energy < FAINT / 3, is_regular):
+    is_nested = are_nested(fit.model.groups.weights, fit.path.counts)
+    for is_gone in (is_nested, is_in_line, energy < FAINT, energy < FAINT / 3, is_regular):
         if is_gone.any() and (gone := np.flatnonzero(is_gone).tolist()) not in tried:
             tried.append(gone)
             bare = problem.refit(*without(fit.model, fit.path, gone))
@@ -118,11 +119,11 @@ def exchanges(problem: Problem, fit: Refit) -> Iterator[Model]:
 def ties(problem: Problem, fit: Refit) -> Iterator[Model]:
     """Pool two groups if the weight of one is about that of the other, or a multiple of it."""
     scaled, largest = signs.in_noise_units(fit.model), LARGEST_MULTIPLE if signs.is_calm(fit) else 1
-    inner = scaled @ scaled.T
+    inner, is_like = scaled @ scaled.T, are_alike(fit.model.groups.weights)
     for i, j in combinations(np.argsort(inner.diagonal(), kind="stable").tolist(), 2):
         multiple = round(inner[i, j] / (inner[i, i] + 1e-12))
         misfit = inner[j, j] - 2 * multiple * inner[i, j] + multiple**2 * inner[i, i]
-        if 0 < abs(multiple) <= largest and misfit <= ALIKE**2 * inner[i, i]:
+        if 0 < abs(multiple) <= largest and (is_like[i, j] or misfit <= ALIKE**2 * inner[i, i]):
             is_turned = (np.arange(len(inner)) == j) & (multiple < 0)
             model, path = oriented(fit.model, fit.path, is_turned)
             pooled = path.counts[i] + abs(multiple) * path.counts[j].astype(int)

@@ -6,15 +6,14 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.search import spectra
 from sklearn_rational.factorial.search.edges import FEWEST_BLIPS
-from sklearn_rational.factorial.search.refit import Refit
+from sklearn_rational.factorial.search.refit import INSIDE, SMALL, Refit
 
 CALM, STILL = 0.01, 0.002  # the largest share of the steps in the wild regimes
 PATCHWORK = 5.0  # standard errors by which two chains switch together too often
 LEAST_PERSISTENCE = 0.2  # the correlation between a path's neighbouring steps
 SAME_PATH = 0.1  # the steps at which two paths differ, over those at which one is on
 
-# A path resizes a chain if it lies inside its runs, with a small weight along the same line.
-INSIDE, PARALLEL, SMALL = 0.85, 0.8, 0.35
+PARALLEL = 0.8  # the squared cosine between a chain's weight and that of a path that resizes it
 # With its off steps at 0 and its on steps at 1, a path stands apart if the steps within NEAR of 1/2
 # are fewer than DIP times those near 1, and if MOST of its on steps are within SMALL of 1.
 NEAR, DIP, MOST = 0.15, 0.7, 0.6
