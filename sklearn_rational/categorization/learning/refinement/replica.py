@@ -48,6 +48,7 @@ MANY_ROWS, BATCH_POWER, STEPS_POWER = (
     0.25,
     0.4,
 )  # how batches and stages grow beyond these rows
+SMALLEST_SIZE = 0.4  # of those rows, below which stages shrink no more
 MOST_WORK, FEWEST_STAGES = 2**30, 4  # table entries visited by a replica, for MANY_ROWS
 STEP_WORK = 8  # what a step costs for each table entry, in visits
 LARGEST_PENALTY = 1e6
@@ -117,9 +118,9 @@ def _schedule(lesson: Lesson, n_columns: int) -> tuple[int, float, IntArray]:
         len(lesson.terms.ids),
         len(lesson.geometry.spans),
     )
-    size = max(1, n_rows / MANY_ROWS)
+    size = max(SMALLEST_SIZE, n_rows / MANY_ROWS)
     batch_size = int(
-        min(BATCH_SIZE * size**BATCH_POWER, max(n_rows / SMALL_BATCHES, FEWEST_IN_BATCH))
+        min(BATCH_SIZE * max(size, 1) ** BATCH_POWER, max(n_rows / SMALL_BATCHES, FEWEST_IN_BATCH))
     )
     work = (2 * batch_size * n_entries / n_rows + STEP_WORK * n_terms) * n_columns
     stops = np.cumsum(FIRST_STEPS * GROWTH ** np.arange(N_STAGES))
