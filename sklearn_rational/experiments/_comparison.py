@@ -311,8 +311,8 @@ def fit_participants(
     with Progress(verbose, "Fits", len(jobs) * (1 + n_bootstrap)) as bar:
         results = _spread(_fit, [(job.loss,) for job in jobs], n_jobs, bar)
         fitted = [
-            Fitted(job, *result, summarise(job.loss, *result))
-            for job, result in zip(jobs, results, strict=True)
+            Fitted(job, values, predictions, summarise(job.loss, values, predictions))
+            for job, (values, predictions) in zip(jobs, results, strict=True)
         ]
         seeds = iter(spawn_seeds(seed, len(jobs) * n_bootstrap))
         tasks = [(f.job.loss, f.values, next(seeds)) for f in fitted for _ in range(n_bootstrap)]

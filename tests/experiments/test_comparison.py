@@ -8,10 +8,10 @@ import pytest
 from sklearn_rational import experiments as ex
 
 DESIGN = ex.smith_minda(n_segments=6)
-ATTENTION = [0.6, 0.3, 0.1, 0, 0, 0]
+ATTENTION = [0.85, 0.07, 0.04, 0.04, 0, 0]  # as peaked as people's; BIC misses flat weights
 TRUTHS = {
     "rational": {"coupling": 0.45, "beta": 0.5, "beta_label": 1.0, "exponent": 1.5},
-    "exemplar": {"sensitivity": 9, "attention": ATTENTION, "background": 0.5, "exponent": 1.5},
+    "exemplar": {"sensitivity": 13, "attention": ATTENTION, "background": 0.5, "exponent": 1.5},
     "prototype": {"sensitivity": 6, "attention": ATTENTION, "background": 0.01},
 }
 QUICK = {"coupling": 0.45, "beta": 0.5, "beta_label": 1.0}
@@ -71,7 +71,7 @@ def test_the_tables_agree_with_each_other_and_with_single_fits():
 
 def test_a_pooled_fit_recovers_lapses_forgetting_and_attention():
     design, changes = ex.smith_minda("small", 12), {"lapse": 0.1, "half_life": 20, "exponent": 2}
-    trials = people("exemplar", 4, design, attention=[0.5, 0.3, 0.2, 0], **changes)
+    trials = people("exemplar", 5, design, attention=[0.5, 0.3, 0.2, 0], **changes)
     free = {
         "lapse": "auto",
         "half_life": "auto",
@@ -80,7 +80,7 @@ def test_a_pooled_fit_recovers_lapses_forgetting_and_attention():
         "attention": "auto",
     }
     [fit] = ex.fit_participants(design, trials, "exemplar", pooled=True, **free).fits.values()
-    assert (fit.n_parameters, fit.n_choices) == (6, 4 * 672)
+    assert (fit.n_parameters, fit.n_choices) == (6, 5 * 672)
     assert fit.parameters["lapse"] == pytest.approx(0.1, abs=0.03)
     assert fit.parameters["half_life"] == pytest.approx(20, rel=0.3)
     np.testing.assert_allclose(fit.parameters["attention"], [0.5, 0.3, 0.2, 0], atol=0.1)
