@@ -46,7 +46,7 @@ def channels():
 
 
 def shared():
-    growth("n_channels", [10, 100, 1000], shared_noise=1)
+    growth("n_channels", [10, 100], shared_noise=1)
 
 
 def causal():
