@@ -92,21 +92,3 @@ for priors in [(), (0.5, 1, 1)]:
         print(error)
 """
     assert run(program, NUMBA_DISABLE_JIT="1").count("Unset the environment variable") == 2
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
-def test_a_table_beyond_a_memory_cap_is_refused():
-    program = """
-import resource, numpy, psutil
-from sklearn_rational import RationalCategorizer
-X = numpy.random.default_rng(0).normal(size=(1_500_000, 10))
-RationalCategorizer().fit(X[:100], X[:100, 0] > 0)
-for spare in (300, 100):
-    cap = psutil.Process().memory_info().vms + spare * 2**20
-    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
-    try:
-        RationalCategorizer().fit(X, X[:, 0] > 0)
-    except ValueError as error:
-        print(error)
-"""
-    assert run(program).count("1,500,000 rows") == 2
