@@ -43,7 +43,7 @@ class Groups(NamedTuple):
     chain_noise: FloatArray
 
     def take(self, kept: IntArray) -> "Groups":
-        return Groups(*(field[kept] for field in self))
+        return Groups._make(np.asarray(field)[kept] for field in self)
 
     def untied(self) -> "Groups":
         """A group for each chain."""
@@ -51,7 +51,7 @@ class Groups(NamedTuple):
         return chains._replace(copies=np.ones_like(chains.copies))
 
     def join(self, other: "Groups") -> "Groups":
-        return Groups(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+        return Groups._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
 
 @record("factorial_background")
@@ -66,7 +66,7 @@ class Background(NamedTuple):
 
     @property
     def moves(self) -> np.ndarray:
-        return self.memory.any(axis=0)
+        return np.asarray(self.memory.any(axis=0))
 
 
 @record("factorial_rotation")

@@ -166,7 +166,7 @@ def _rotated(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The values and spike densities that the beam reads, and the log factor that it leaves out."""
     values, log_spike = readings.values[:, steps], readings.log_spike[steps]
-    log_jacobian = 0.0
+    log_jacobian = np.zeros(len(log_spike))
     if len(model.rotation.mirrors):
         filled, log_fills = fill_gaps(values, model)
         values = model.rotation.apply(filled)
@@ -203,7 +203,7 @@ def _terms(model: Model, is_binary: BoolArray, effort: Effort) -> Terms:
     ]  # fmt: skip
     moves = bool(background.memory.any() or background.lag.any())
     contiguous = (np.array(array, order="C") for array in arrays)
-    return Terms(*contiguous, float(np.log1p(-model.blur)), log_blur, moves, *effort[1:])  # type: ignore[call-arg]
+    return Terms._make([*contiguous, float(np.log1p(-model.blur)), log_blur, moves, *effort[1:]])
 
 
 _KEYS = np.random.default_rng(0).integers(2**48, size=4096)

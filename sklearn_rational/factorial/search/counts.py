@@ -43,7 +43,7 @@ def fit_counts(readings: Readings, model: Model, path: Path, robust: bool) -> Co
     channel = cell % len(values)
 
     def by_cell(terms: FloatArray) -> FloatArray:
-        return np.bincount(cell, times * terms, n_seen.size).reshape(n_seen.shape)
+        return np.bincount(cell, times * terms, n_seen.size).reshape(n_seen.shape).astype(float)
 
     def log_likelihood(mean: FloatArray, dispersion: FloatArray) -> FloatArray:
         shape, odds = (mean / dispersion).ravel()[cell], dispersion[channel]

@@ -66,8 +66,9 @@ class Regression(Conditional):
             if lag:
                 design[:, :-1] = lagged(self.design[:-1], lag, self.starts).T
             for d in np.flatnonzero(lags == lag):
+                a, b = background.memory[:, d]
                 kalman.whiten(
-                    design, self.values[d], noise[d], drift[d], *background.memory[:, d],
+                    design, self.values[d], noise[d], drift[d], a, b,
                     background.spread[d], self.starts, means, white,
                 )  # fmt: skip
                 gram[d] = white.T @ white
@@ -177,7 +178,8 @@ class Regression(Conditional):
         wilder, mean = (current.noise + current.drift - calm) / 2, signal.mean(axis=1)
         # Whittle's variances are averages over the regimes, so they may be too large for the calm.
         shrink = 1 if self.regimes[0].mean() > 0.99 else np.minimum(calm / (drift + noise), 1)
-        options, shifts = [current], [zeros]
+        options = [current]
+        shifts: list[FloatArray] = [zeros]
         for form, step, own, shift in (
             (memory, drift * shrink, noise * shrink, mean),
             (np.outer([1.0, 0.0], zeros + 1), calm / 10, calm, np.median(signal, axis=1)),

@@ -80,14 +80,19 @@ def _rough_deaths(problem: Problem, fit: Refit) -> Iterator[Model]:
 def purges(problem: Problem, fit: Refit) -> Iterator[Model]:
     """Remove several faint or regular chains at once; together they may trace a background."""
     scaled = signs.in_noise_units(fit.model)
-    if not (signs.is_calm(fit) and len(scaled) and fit.model.n_gaussian):
+    if not (len(scaled) and fit.model.n_gaussian):
         return
     energy, tried = (scaled**2).sum(axis=1), []
     is_in_line = (scaled @ scaled[energy.argmin()]) ** 2 > IN_LINE * energy * energy.min()
     is_in_line &= (energy < 3 * FAINT) & (energy.min() < FAINT)
     is_regular = fit.model.groups.duration[:, 1] > 0  # as the halves of an oscillation are
     is_nested = are_nested(fit.model.groups.weights, fit.path.counts)
-    for is_gone in (is_nested, is_in_line, energy < FAINT, energy < FAINT / 3, is_regular):
+    groups = fit.model.groups  # chains with no persistence may trace a shared factor
+    is_fickle = groups.stay_rate - groups.on_rate < signs.LEAST_PERSISTENCE
+    suspects = [is_fickle & (scaled.shape[1] > 1)]
+    if signs.is_calm(fit):
+        suspects += [is_nested, is_in_line, energy < FAINT, energy < FAINT / 3, is_regular]
+    for is_gone in suspects:
         if is_gone.any() and (gone := np.flatnonzero(is_gone).tolist()) not in tried:
             tried.append(gone)
             bare = problem.refit(*without(fit.model, fit.path, gone))
@@ -141,7 +146,7 @@ def copies(problem: Problem, fit: Refit) -> Iterator[Model]:
             counts[m] = np.clip(counts[m] + shift, 0, n)
             if np.mean(counts[m] != fit.path.counts[m] + shift) < RARE_LEVEL:
                 baseline = fit.model.baseline - shift * groups.weights[m]
-                model = with_copies(fit.model._replace(baseline=baseline), m, n)
+                model = with_copies(fit.model._replace(baseline=baseline), int(m), n)
                 yield problem.refit(model, fit.path._replace(counts=counts), rethink=False).model
 
 
@@ -186,6 +191,6 @@ def rotations(problem: Problem, fit: Refit) -> Iterator[Model]:
     # Along a path a rotation loses whole steps to a gap, so then only the beam can compare.
     is_gap = np.isnan(readings.values[:n])
     has_gaps = (is_gap.any(axis=0) & ~is_gap.all(axis=0)).any()
-    for trial in sorted(trials, key=lambda trial: -trial.log_joint)[: 1 + has_gaps]:
-        if has_gaps or trial.log_joint > fit.log_joint + LEAST_ROTATION_GAIN:
-            yield trial.model
+    for best in sorted(trials, key=lambda one: -one.log_joint)[: 1 + has_gaps]:
+        if has_gaps or best.log_joint > fit.log_joint + LEAST_ROTATION_GAIN:
+            yield best.model

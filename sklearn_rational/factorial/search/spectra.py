@@ -106,7 +106,7 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
     directions, own = directions[:, :n_factors], np.ones(n_channels)
     errors /= np.sqrt(n_steps)
     if n_channels <= FEW_CHANNELS:  # a square root of the covariance is then quicker to work with
-        errors = np.linalg.qr(errors.T, mode="r").T
+        errors = np.linalg.qr(errors.T)[1].T
     shared = np.zeros(n_channels)
     for turn in range(MOST_FACTOR_TURNS):  # maximum likelihood factor analysis
         if turn:
