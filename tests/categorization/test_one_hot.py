@@ -114,3 +114,12 @@ def test_a_dropped_column_is_the_value_of_a_row_of_zeros():
 def test_independent_flags_form_no_block(density):
     X = np.random.default_rng(0).random((1000, 200)) < density
     assert auto().fit(X, X[:, :9].any(axis=1)).one_hot_ == [1] * 200
+
+
+def test_a_full_block_by_coincidence_does_not_hide_blocks_that_lack_a_column():
+    names = np.random.default_rng(0).integers(4, size=(600, 8))
+    names[:, 1] = np.where(names[:, 0] == 0, 1 + names[:, 1] % 3, 0)  # asked only after a 0
+    dummies = OneHotEncoder(drop="first", sparse_output=False).fit_transform(names)
+    model = auto().fit(dummies, names[:, 2] % 2)
+    assert model.one_hot_[-6:] == [3] * 6
+    assert model.predict(np.eye(24)[[0]] + np.eye(24)[[3]] + np.eye(24)[[6]]) == [1]

@@ -146,6 +146,10 @@ def _blocks_with_a_reference(table: Table, binary: BoolArray) -> list[Span]:
     return spans and _in_every_row(table, spans)
 
 
+def _n_columns(spans: list[Span]) -> int:
+    return sum(stop - first for first, stop in spans)
+
+
 def find_blocks(
     table: Table, allowed: BoolArray, switches: FloatArray | None, *, auto: bool
 ) -> tuple[list[int], bool]:
@@ -158,9 +162,14 @@ def find_blocks(
     n_others = _column_sums(head != 0) - _column_sums(head == 1)
     n_gaps = _column_sums(head != head) if auto else 0
     binary = allowed & (n_others == n_gaps) & (n_gaps < head.shape[0])
-    spans = _blocks_beyond_doubt(table, binary, auto) if binary.sum() > 1 else []
-    if reference := bool(auto and not spans and binary.sum() > 1):
-        spans = _blocks_with_a_reference(table, binary)
+    if binary.sum() < 2:
+        return widths.tolist(), False
+    spans, reference = _blocks_beyond_doubt(table, binary, auto), False
+    # Among many blocks that lack a column, a few neighbours may fill every row by coincidence.
+    if auto and 2 * _n_columns(spans) < binary.sum():
+        others = _blocks_with_a_reference(table, binary)
+        if reference := _n_columns(others) > 2 * _n_columns(spans):
+            spans = others
     for first, stop in spans:
         widths[first], widths[first + 1 : stop] = stop - first, 0
     return widths[widths > 0].tolist(), reference
