@@ -80,13 +80,15 @@ class Search:
         others = []
         if len(values) == 1 or signs.is_calm(found[0].fit):
             others.append(starts.from_even_levels(self.problem))
-        if len(values) == 1 or not signs.is_still(found[0].fit):
+        if len(values) == 1 or signs.is_patchwork(found[0].fit) or not signs.is_still(found[0].fit):
             others.append(starts.from_pulses(self.problem))
         found += [self.evaluate(model, rethink=True) for model in filter(None, others)]
         found.sort(key=lambda scored: -scored.prospect)
         best = self.settle(found[0], START_TURNS)
         for scored in found[1:]:
-            if scored.prospect > best.score - HOPELESS * values.size:
+            if signs.is_still(best.fit) and signs.is_patchwork(best.fit):
+                best = max(best, self.settle(scored, START_TURNS), key=lambda one: one.score)
+            elif scored.prospect > best.score - HOPELESS * values.size:
                 scored = self.settle(scored, START_TURNS, best.score)
                 if len(values) > 1 and not signs.is_calm(best.fit):  # too early to tell
                     best, scored = self.ascend(best)[0], self.ascend(scored)[0]

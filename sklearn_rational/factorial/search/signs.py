@@ -49,13 +49,14 @@ def is_still(fit: Refit) -> bool:
     return not fit.model.background.moves.any() and bool(np.mean(fit.path.regime > 0) <= STILL)
 
 
+def is_patchwork(fit: Refit) -> bool:
+    """Whether some chains switch together too often to be independent sources."""
+    return bool(np.abs(coincidence(fit)).max(initial=0) > PATCHWORK)
+
+
 def is_plain(fit: Refit) -> bool:
     """Whether independent chains on a fixed baseline leave white noise, so no birth can help."""
-    return (
-        is_still(fit)
-        and np.abs(coincidence(fit)).max(initial=0) <= PATCHWORK
-        and spectra.is_white(fit.errors)
-    )
+    return is_still(fit) and not is_patchwork(fit) and spectra.is_white(fit.errors)
 
 
 def is_new(on: BoolArray, tried: list[BoolArray]) -> bool:

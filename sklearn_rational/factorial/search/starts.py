@@ -98,7 +98,9 @@ def _from_counts(
     if priors.robust and n:
         errors = readings.values[:n] - weights[:-1, :n].T @ counts
         unit, changes = _step_noise(errors, readings, priors), np.diff(residual[:n], axis=1)
-        if np.log(changes.var(axis=1) / unit**2 + 1).mean() > np.log(ROUGH):
+        is_idle = np.diff(residual[:1]).ravel() == 0  # a meter at rest, with noise only in its runs
+        has_rest = n == 1 and len(counts) > 0 and np.mean(is_idle) > 1 / 2
+        if not has_rest and np.log(changes.var(axis=1) / unit**2 + 1).mean() > np.log(ROUGH):
             model = bare_model(readings, priors, unit**2 / (2 + FIRST_DRIFT), walks=True)
             path = path._replace(regime=_regimes(spectra.held(errors), model.background))
         is_wild = np.abs(readings.values[:n]) > WILD * np.abs(signal[:n]).max(axis=1)[:, None]
