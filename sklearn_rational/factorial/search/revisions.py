@@ -104,13 +104,15 @@ def exchanges(problem: Problem, fit: Refit) -> Iterator[Model]:
     surprise, model, counts = signs.coincidence(fit), fit.model, fit.path.counts
     for flat in np.argsort(-np.abs(surprise), axis=None, kind="stable")[:2]:
         i, j = divmod(int(flat), len(surprise))
-        if abs(surprise[i, j]) < SURPRISING or model.groups.copies[[i, j]].max() > 1:
+        if abs(surprise[i, j]) < SURPRISING or model.groups.copies[[i, j]].min() > 1:
             return
         # Chain a takes over b's work at its own switches, and b = turn * (left - shift) the rest.
         sign, by_misfit = int(np.sign(surprise[i, j])), {}
         for (a, b), shift, turn in product(((i, j), (j, i)), (0, -sign), (1, -1)):
+            if model.groups.copies[a] > 1:
+                continue
             left = counts[b] - sign * counts[a]
-            rest = np.clip(turn * (left - shift), 0, 1)
+            rest = np.clip(turn * (left - shift), 0, model.groups.copies[b])
             by_misfit[np.count_nonzero(turn * rest + shift != left)] = a, b, shift, turn, rest
         for misfit in sorted(by_misfit)[:2]:
             a, b, shift, turn, rest = by_misfit[misfit]
@@ -118,6 +120,7 @@ def exchanges(problem: Problem, fit: Refit) -> Iterator[Model]:
             baseline, path.counts[b] = model.baseline + shift * weights[b], rest
             weights[a], weights[b] = weights[a] + sign * weights[b], turn * weights[b]
             trial = model._replace(groups=model.groups._replace(weights=weights), baseline=baseline)
+            trial = with_copies(trial, b, max(rest.max(), 1))
             yield problem.refit(*starts.upright(trial, path, problem.priors)).model
 
 
