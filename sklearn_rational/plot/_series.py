@@ -41,7 +41,7 @@ def _name_ticks(axis: Any, names: list[str], **style: Any) -> None:
 
 
 class ChainsDisplay:
-    """Some channels of a series with their reconstruction and background, above a row for each chain.
+    """Some channels with their reconstruction and background, above a row for each chain.
 
     Parameters
     ----------

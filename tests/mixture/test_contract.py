@@ -25,8 +25,7 @@ def state(model):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_check_estimator(kind):
-    # Fewer chains and sweeps take the same paths as the defaults, in half the time.
-    estimator_checks.check_estimator(kind(n_particles=2, n_sweeps=1), on_skip=None)
+    estimator_checks.check_estimator(kind(), on_skip=None)
     estimator_checks.check_dataframe_column_names_consistency(kind.__name__, kind())
 
 

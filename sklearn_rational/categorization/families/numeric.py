@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_rational._compile import inlined
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.families.layout import Prior
 from sklearn_rational.categorization.inference.simd import exponent, load, polynomial, smaller
 
@@ -83,12 +83,12 @@ def numeric_likelihood(
 
 @inlined
 def add_numbers(
-    stats: FloatArray, cluster: int, start: int, numbers: FloatArray, i: int, weight: float
+    stats: FloatArray, cluster: int, starts: IntArray, numbers: FloatArray, i: int, weight: float
 ) -> None:
-    """Add the numbers of row ``i`` to a cluster's moments, which begin at row ``start``."""
+    """Add the numbers of row ``i`` to a cluster's moments."""
     k = np.uint64(cluster)
     for j in range(numbers.shape[1]):
-        x, first = numbers[i, j], start + 3 * j
+        x, first = numbers[i, j], starts[len(starts) - 1] + 3 * j
         if not math.isnan(x):
             stats[first, k] += weight
             # An empty cluster must score as a new one, whatever rounding has left in it.

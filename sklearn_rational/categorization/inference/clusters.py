@@ -97,7 +97,7 @@ def add(stats: FloatArray, cluster: int, prior: Prior, rows: Rows, i: int, weigh
     """Add row ``i`` to a cluster, or take it out with a negative ``weight``."""
     stats[SIZE, np.uint64(cluster)] += weight
     add_codes(stats, cluster, prior.starts, rows.codes, i, weight)
-    add_numbers(stats, cluster, prior.starts[rows.codes.shape[1]], rows.numbers, i, weight)
+    add_numbers(stats, cluster, prior.starts, rows.numbers, i, weight)
 
 
 @inlined
