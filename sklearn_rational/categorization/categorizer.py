@@ -159,7 +159,7 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
     _refined: RefinedClusters | None  # under "auto", from the first label on
     _seats: IntArray  # the cluster of each row of the latest call
     _tuned_weights: FloatArray  # the weight of each class at the latest tuning
-    _class_factors: FloatArray | None  # on the published model's predictions
+    _class_factors: FloatArray | None  # on the published model's predictions, or else on the rows
     _class_totals: FloatArray  # the weight of each class so far, if there is a class_weight
 
     def __init__(
@@ -266,10 +266,12 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
         factors, self._class_totals = class_weights(
             self.class_weight, self._encoder.label, batch, self._class_totals, streaming=streaming
         )
-        weights = batch.weights * np.append(factors, 1)[batch.rows.codes[:, LABEL]]
         if self._is_published and factors.any():  # copies of rows would only narrow its clusters
             self._class_factors = np.maximum(factors / factors.max(), LEAST_FACTOR)
             return batch
+        if not (self._is_published or streaming):  # in a stream they change from call to call
+            self._class_factors = factors
+        weights = batch.weights * np.append(factors, 1)[batch.rows.codes[:, LABEL]]
         return replace(batch, weights=weights)
 
     def _is_due(self, batch: Batch) -> bool:
@@ -299,7 +301,14 @@ class RationalCategorizer(ClassifierMixin, RationalModel):
 
     @property
     def _context(self) -> Context:
-        return Context(self._encoder, self._settings, self._seed, self.n_jobs, self.verbose)
+        return Context(
+            self._encoder,
+            self._settings,
+            self._seed,
+            self.n_jobs,
+            self.verbose,
+            self._class_factors,
+        )
 
     def _keep(self, refined: RefinedClusters, seats: IntArray) -> None:
         self._refined = refined

@@ -22,6 +22,10 @@ from sklearn_rational.categorization.tables.features import NUMERIC, ONE_HOT
 from sklearn_rational.categorization.unlabelled import UnlabelledModel
 
 
+class DenseInputError(TypeError, ValueError):
+    """Sparse input is the wrong type, as elsewhere in scikit-learn, but only for some values."""
+
+
 class RationalMixture(ClusterMixin, UnlabelledModel):
     """Anderson's rational model without a label: a Dirichlet process mixture of a mixed table.
 
@@ -146,7 +150,7 @@ class RationalMixture(ClusterMixin, UnlabelledModel):
     def _learn_batch(self, X: Any, *others: Any, first: bool) -> Batch:
         batch, kinds = super()._learn_batch(X, *others, first=first), self.feature_types_
         if sparse.issparse(X) and NUMERIC in kinds and ONE_HOT not in kinds:
-            raise ValueError(
+            raise DenseInputError(
                 "X is a sparse matrix with numeric columns and no one-hot block. Its zeros are "
                 "measurements like any other, so pass X.toarray()."
             )

@@ -273,5 +273,8 @@ class ModelComparisonDisplay:
 
         lines = [ax.plot(*curve(name, "error"), f"C{j}")[0] for j, name in enumerate(names)]
         lines += ax.plot(*curve(names[0], "observed_error"), "ko", ms=3, clip_on=False)
-        ax.legend(lines, [*map(as_label, names), "People"], frameon=False)
+        # Before Matplotlib 3.10, a legend leaves out a label that starts with an underscore.
+        legend = ax.legend(lines, ["People"] * len(lines), frameon=False)
+        for text, name in zip(legend.get_texts(), names, strict=False):
+            text.set_text(as_label(name))
         ax.set(xlabel="Trial", ylabel="P(error)", ylim=(0, None))

@@ -20,5 +20,10 @@ def test_check_estimator(estimator):
     estimator_checks.check_estimator(estimator, expected_failed_checks=expected)
 
 
+def test_weights_are_copies_also_when_classes_are_weighted():
+    balanced = RationalCategorizer(class_weight="balanced")
+    estimator_checks.check_sample_weight_equivalence_on_dense_data("model", balanced)
+
+
 def test_feature_names():
     estimator_checks.check_dataframe_column_names_consistency("model", RationalCategorizer())

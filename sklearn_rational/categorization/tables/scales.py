@@ -70,7 +70,8 @@ class Scales:
                 total = total + weights[rows] @ np.where(present, encoded[rows], 0)
             for size, finer in ((DAY, 1), (1, 0)):
                 if (grain == size).any():
-                    broken = (np.floor(raw[rows] / size) * size < raw[rows]).any(axis=0)
+                    with np.errstate(over="ignore"):
+                        broken = (np.floor(raw[rows] / size) * size < raw[rows]).any(axis=0)
                     grain = np.where((grain == size) & broken, finer, grain)
         low, high = (
             np.nan_to_num(extreme(np.where(self.count > 0, old, np.nan), extreme.reduce(encoded)))

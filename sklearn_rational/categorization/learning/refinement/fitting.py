@@ -58,6 +58,7 @@ class Context(NamedTuple):
     seed: int
     n_jobs: int | None
     verbose: int
+    class_factors: FloatArray | None  # that the weights of the rows include
 
 
 class Tables(NamedTuple):
@@ -108,8 +109,9 @@ def _together(
 
 def refine(batch: Batch, context: Context) -> tuple[RefinedClusters, IntArray]:
     """Fit from nothing, to rows of which some have a label. Also returns each row's cluster."""
-    encoder, settings, seed, n_jobs, verbose = context
-    rows, class_weights = training_rows(batch, seed), weigh_classes(batch, encoder.label.n_values)
+    encoder, settings, seed, n_jobs, verbose, class_factors = context
+    rows = training_rows(batch, class_factors, seed)
+    class_weights = weigh_classes(batch, encoder.label.n_values)
     # Classes are numbered by size, so that their names do not matter.
     codes = by_frequency(rows.rows.codes[:, LABEL])
     places = np.zeros(len(class_weights), np.int32)

@@ -59,13 +59,16 @@ def weigh_classes(batch: Batch, n_classes: int) -> FloatArray:
     )
 
 
-def training_rows(batch: Batch, seed: int) -> Batch:
+def training_rows(batch: Batch, class_factors: FloatArray | None, seed: int) -> Batch:
     """The distinct labelled rows in random order, or as many as are worth the time and memory."""
     require_memory(
         BYTES_A_ROW * len(batch), f"Fitting {len(batch):,} rows at once (see partial_fit)"
     )
     labels = batch.rows.codes[:, LABEL] + 1
     weights, tiny = np.where(labels > 0, batch.weights, 0), np.finfo(float).tiny
+    if class_factors is not None:  # so that whole weights are seen to be counts
+        weights /= np.append(1, np.maximum(class_factors, tiny))[labels]
+        weights = np.where(np.isclose(weights, weights.round(), 1e-12, 0), weights.round(), weights)
     if (weights != weights.round()).any():
         # These are no counts, so a class is worth its effective sample size (Kish 1965).
         weights /= np.maximum(np.bincount(labels, weights), tiny)[labels]
