@@ -31,7 +31,7 @@ FEWEST_SWITCHES = 8  # of a chain, before its runs can be sorted
 INSIDE, SMALL = 0.85, 0.35  # the shares of a nested chain's steps, and of the other's weight
 # A priori the large moves of a channel are chains: a background of variance v, in standard units,
 # costs WANDER * log(1 + v / SMALL_WANDER) nats. At 20, chains begin to trace random walks.
-WANDER, SMALL_WANDER = 13.0, 0.01
+WANDER, SMALL_WANDER = 13.0, 3e-4
 
 
 class Refit(NamedTuple):
@@ -290,7 +290,8 @@ def n_unseen_levels(groups: Groups, counts: np.ndarray) -> int:
     for m in np.flatnonzero(is_left):
         like = np.flatnonzero(is_like[m] & is_left)
         is_left[like] = False
-        if groups.copies[like].sum() > 1 and _recur(counts[like]).any():
+        is_tied = groups.copies[like].max(initial=0) > 1
+        if is_tied or (len(like) > 1 and _recur(counts[like]).any()):
             total += groups.copies[like].sum() - np.ptp(np.sign(inner[m, like]) @ counts[like])
     return int(total)
 

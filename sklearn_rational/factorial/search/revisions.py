@@ -116,6 +116,7 @@ def exchanges(problem: Problem, fit: Refit) -> Iterator[Model]:
             by_misfit[np.count_nonzero(turn * rest + shift != left)] = a, b, shift, turn, rest
         for misfit in sorted(by_misfit)[:2]:
             a, b, shift, turn, rest = by_misfit[misfit]
+            shift, rest = shift + turn * rest.min(), rest - rest.min()  # no copy is always on
             weights, path = model.groups.weights.copy(), fit.path._replace(counts=counts.copy())
             baseline, path.counts[b] = model.baseline + shift * weights[b], rest
             weights[a], weights[b] = weights[a] + sign * weights[b], turn * weights[b]
