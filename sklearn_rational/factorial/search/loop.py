@@ -122,14 +122,10 @@ class Search:
 
     def ascend(self, best: Scored) -> tuple[Scored, bool]:
         """Take each kind of proposal in turn, until none has a new model to work on."""
-        kinds = list(KINDS)
-        if len(self.problem.readings.values) == 1:  # any weight is then near a sum of others
-            kinds.remove(revisions.exchanges)
-            kinds.insert(kinds.index(revisions.deaths) + 1, revisions.exchanges)
-        tried_at = dict.fromkeys(kinds, -np.inf)
+        tried_at = dict.fromkeys(KINDS, -np.inf)
         for _ in range(MAX_ROUNDS):
             is_idle, is_plain = True, signs.is_plain(best.fit)
-            for kind in kinds:
+            for kind in KINDS:
                 stale = 0 if signs.is_calm(best.fit) else LARGE * self.tolerance(best)
                 if best.score > tried_at[kind] + stale and (
                     kind in USEFUL_IF_PLAIN or not is_plain
