@@ -12,6 +12,7 @@ from sklearn_rational.factorial.emissions.sources import SourceModel
 from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.prior import stationary_share
 from sklearn_rational.factorial.search import spectra, starts
+from sklearn_rational.factorial.search.faint import log_odds_of_faint_chain
 from sklearn_rational.factorial.search.loop import Search
 from sklearn_rational.factorial.search.objective import Problem
 from sklearn_rational.factorial.search.refit import new_groups
@@ -83,6 +84,8 @@ def search(
     # Scores are known to within the tolerance, and a pilot's have an origin of their own.
     scale, origin = pilot.tolerance(best), found.score
     by_count = {n: min(score - origin, 0) / scale for n, score in pilot.by_count.items()}
+    faint = min(log_odds_of_faint_chain(found.fit.errors), 0)
+    by_count[model.n_chains + 1] = max(faint, by_count.get(model.n_chains + 1, -np.inf))
     by_count = ({} if n_chains else by_count) | {model.n_chains: 0.0}
     return Found(model, best.score, finished, by_count, (best.fit.model, best.fit.path))
 
