@@ -14,7 +14,7 @@ def test_a_pipeline_says_which_appliances_are_on(data_folder):
         InfiniteFactorialHMM(causal=False, random_state=0),
         MultiOutputClassifier(LogisticRegression()),
     ).fit(lab["train_X"], lab["train_on"])
-    assert (pipeline.predict(lab["test_X"]) == lab["test_on"]).mean(axis=0).min() > 0.95
+    assert (pipeline.predict(lab["test_X"]) == lab["test_on"]).mean(axis=0).min() > 0.98
 
 
 def test_the_refrigerator_is_one_chain(data_folder):

@@ -31,8 +31,8 @@ FEWEST_SWITCHES = 8  # of a chain, before its runs can be sorted
 INSIDE, SMALL = 0.85, 0.35  # the shares of a nested chain's steps, and of the other's weight
 # A priori the large moves of a channel are chains: a background of variance v, in standard units,
 # costs WANDER * log(1 + v / SMALL_WANDER) nats.
-# With less, a slow ramp between two levels gets no chain; with more, chains trace seasons.
-WANDER, SMALL_WANDER = 11.0, 3e-4
+# With more, or a smaller SMALL_WANDER, chains begin to trace seasons and lingering noise.
+WANDER, SMALL_WANDER = 13.0, 0.01
 
 
 class Refit(NamedTuple):
