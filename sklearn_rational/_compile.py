@@ -32,12 +32,6 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(**_OPTIONS)(function))
 
 
-def subroutine(function: Function) -> Function:
-    """Compile a function that only kernels call; with no Python wrapper it compiles faster."""
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
-    return cast(Function, njit(**options)(function))
-
-
 def inlined(function: Function) -> Function:
     """Compile a step of a hot loop: no call, no reference counts, no allocation, exact rounding."""
     options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "fastmath": False}

@@ -37,7 +37,7 @@ def package(tmp_path):
 
 
 def test_a_cached_kernel_is_reused_until_its_callee_changes(package, tmp_path):
-    header = "from sklearn_rational._compile import kernel, subroutine\n"
+    header = "from sklearn_rational._compile import inlined, kernel\n"
     (package / "caller.py").write_text(
         f"{header}from .callee import inner\n@kernel\ndef outer(): return inner()"
     )
@@ -47,7 +47,7 @@ print(outer(), outer.stats.cache_hits.total())
 """
     printed = []
     for value in (1, 1, 20):
-        (package / "callee.py").write_text(f"{header}@subroutine\ndef inner(): return {value}")
+        (package / "callee.py").write_text(f"{header}@inlined\ndef inner(): return {value}")
         printed.append(run(program, tmp_path, NUMBA_CACHE_DIR=None))
     assert printed == ["1 0", "1 1", "20 0"]
 

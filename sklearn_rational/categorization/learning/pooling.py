@@ -46,6 +46,14 @@ def _keys(batch: Batch) -> Iterator[np.ndarray]:
     yield from _code_keys(batch)
 
 
+def rank_in_class(labels: IntArray) -> IntArray:
+    """How many earlier rows have the same label."""
+    ranks, counts = np.empty(len(labels), np.intp), np.bincount(labels)
+    order = np.argsort(labels.astype(np.min_scalar_type(len(counts))), kind="stable")
+    ranks[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return ranks
+
+
 def _dense_ranks(key: np.ndarray) -> IntArray:
     if key.dtype.kind == "i" and key.max() < 4 * len(key):
         return (np.bincount(key) > 0).cumsum()[key] - 1

@@ -11,6 +11,7 @@ import numpy as np
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
+from sklearn_rational.categorization.learning.pooling import rank_in_class
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import LABEL, Encoder
 from sklearn_rational.categorization.tables.updating import recoded
@@ -91,9 +92,8 @@ class Stream:
 def _first_of_each_class(labels: IntArray, order: IntArray, capacity: int) -> BoolArray:
     counts = np.bincount(labels + 1)
     few = min(FEW_OF_A_CLASS, int(SHARE_FOR_CLASSES / 2 * capacity) // len(counts))
-    by_class = order[np.argsort(labels[order], kind="stable")]
     first = np.empty(len(labels), bool)
-    first[by_class] = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts) < few
+    first[order] = rank_in_class(labels[order] + 1) < few
     return first
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.categorization.inference.simd import WIDTH
-from sklearn_rational.categorization.learning.pooling import pooled
+from sklearn_rational.categorization.learning.pooling import pooled, rank_in_class
 from sklearn_rational.categorization.learning.refinement.scoring import score
 from sklearn_rational.categorization.learning.refinement.terms import Terms
 from sklearn_rational.categorization.tables.batch import Batch
@@ -42,14 +42,6 @@ class Folds(NamedTuple):
 
     weights: FloatArray  # (n_rows,)
     held_out: list[tuple[IntArray, FloatArray]]  # for each replica, rows and their weights
-
-
-def rank_in_class(labels: IntArray) -> IntArray:
-    """How many earlier rows have the same label."""
-    ranks, counts = np.empty(len(labels), np.intp), np.bincount(labels)
-    order = np.argsort(labels.astype(np.min_scalar_type(len(counts))), kind="stable")
-    ranks[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return ranks
 
 
 def weigh_classes(batch: Batch, n_classes: int) -> FloatArray:

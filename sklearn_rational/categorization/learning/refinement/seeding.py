@@ -19,7 +19,7 @@ from sklearn_rational.categorization.families.layout import Prior, make_prior
 from sklearn_rational.categorization.inference.methods import Method
 from sklearn_rational.categorization.inference.posterior import Posterior
 from sklearn_rational.categorization.inference.seating import Seating
-from sklearn_rational.categorization.learning.refinement.folds import rank_in_class
+from sklearn_rational.categorization.learning.pooling import rank_in_class
 from sklearn_rational.categorization.learning.refinement.terms import (
     CODE,
     FLAG,
