@@ -1,6 +1,5 @@
 """The distribution of a missing cell under the correlated model, and draws from it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +7,13 @@ from scipy import stats
 from scipy.special import stdtr, stdtrit
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.categorization.inference.conditioning import NEGLIGIBLE, Components
+from sklearn_rational.categorization.inference.conditioning import NEGLIGIBLE
 from sklearn_rational.categorization.inference.correlated import complete, n_numbers, weigh
 from sklearn_rational.categorization.learning.clustering.bends import Bends
-from sklearn_rational.categorization.learning.clustering.coding import (
-    NO_SPIKE,
-    Coding,
-    DiscreteColumn,
-)
-from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
+from sklearn_rational.categorization.learning.clustering.coding import NO_SPIKE, DiscreteColumn
+from sklearn_rational.categorization.learning.clustering.links import LinkedMixture
 from sklearn_rational.categorization.readout.profiles import draw_from
-from sklearn_rational.categorization.rows import Rows
+from sklearn_rational.categorization.rows import MISSING, Rows
 
 N_BISECTIONS = 30
 MARK_PENALTY = 50.0  # nats, which keep a word or a sentinel out of the drawn fills
@@ -92,9 +87,10 @@ class BentMixture(NamedTuple):
 class CellDistributions:
     """The posterior predictive of the missing cells of a chunk of rows."""
 
-    def __init__(self, model: CorrelatedMixture, rows: Rows) -> None:
-        self.coding, self.components = coding, components = model.coding, model.pooled
-        cells = coding.cells(rows, np.empty(0))
+    def __init__(self, mixture: LinkedMixture, rows: Rows) -> None:
+        self.coding, self.components = coding, components = mixture.coding, mixture.components
+        cells, _ = mixture.extended(coding.cells(rows, np.empty(0)))
+        self.mixture, self.values = mixture, cells.values
         self.shares, _, _, self.gap_moments, _ = weigh(cells, components, gaps=True)
         self.dofs = components.tail_dof + n_numbers(cells, len(components.factors))[:, None]
         missing = np.isnan(cells.points)
@@ -128,9 +124,9 @@ class CellDistributions:
     def probabilities(self, j: int, here: Index) -> FloatArray:
         """P(value | row) of discrete column ``j``, (n_rows, n_values)."""
         by_cluster = self._by_cluster(j, here)
-        if j >= len(self.coding.scored):
-            return self.shares[here] @ by_cluster[:, 0].T
-        return (by_cluster * self.shares[here]).sum(axis=2).T
+        if j < self.coding.n_unmodelled:
+            return by_cluster[..., 0].T
+        return self.mixture.probabilities(j, self.values[here], self.shares[here], by_cluster)
 
     def numbers(self, slot: int, here: Index) -> BentMixture:
         coding, weights = self.coding, self.shares[here]
@@ -147,33 +143,60 @@ class CellDistributions:
         )
 
 
-@dataclass(frozen=True)
 class DrawnCells:
-    """One draw of all the missing cells of a chunk of rows."""
+    """One draw of all the missing cells of a chunk of rows.
 
-    coding: Coding
-    components: Components
-    seats: IntArray
-    values: IntArray  # with the scores that the clusters model drawn
-    points: FloatArray  # of all the scores and numbers; without their noise in a wide table
-    rng: np.random.Generator
+    Without ``marks``, an ordered column's words and sentinels are not drawn.
+    """
+
+    def __init__(
+        self, mixture: LinkedMixture, rows: Rows, rng: np.random.Generator, *, marks: bool
+    ) -> None:
+        self.mixture, self.coding, self.rng = mixture, (coding := mixture.coding), rng
+        barred = MARK_PENALTY * (coding.is_mark & (not marks))
+        # The kernel draws scores without a look at the links, so a known child's parent goes first.
+        rows = rows._replace(codes=rows.codes.copy())
+        for j, child, *_ in (tilt for tilt in mixture.tilts if tilt.parent < len(coding.scored)):
+            parents, children = (rows.codes[:, coding.columns[c].slot] for c in (j, child))
+            if len(here := np.flatnonzero((parents == MISSING) & (children != MISSING))):
+                odds = CellDistributions(mixture, rows.take(here)).probabilities(j, slice(None))
+                parents[here] = self._choices(odds * np.exp(-barred[coding.values_of(j)]))
+        components = mixture.components
+        components = components._replace(
+            logits=components.logits - barred[: len(components.logits), None]
+        )
+        cells, _ = mixture.extended(coding.cells(rows, np.empty(0)))
+        (self.values, self.points, *_), self.seats, _ = complete(cells, components, rng)
+        for j in dict.fromkeys(j for tilt in mixture.tilts for j in tilt[:2]):
+            self._codes(j, np.flatnonzero(mixture.codes(self.values, j) == MISSING))
+        if coding.basis is not None:  # the points are then without their noise
+            means, variances, _ = coding.basis.factors(coding.points(rows)[1])
+            known = rng.normal(means, np.sqrt(variances))
+            factors = np.where(np.isnan(cells.points), self.points, known)
+            self.points = factors @ coding.basis.loadings.T
+
+    def _choices(self, odds: FloatArray) -> IntArray:
+        return draw_from(odds, np.arange(len(odds)), self.rng)
 
     def _codes(self, j: int, here: Index, allowed: BoolArray | None = None) -> IntArray:
-        coding, seats = self.coding, self.seats[here]
+        coding, mixture = self.coding, self.mixture
         if j < coding.n_unmodelled:
             assert coding.basis is not None
             odds = tilted_by_factors(
                 coding.columns[j], self.points[here, j], coding.basis.variances[j]
             ).T
         elif j < len(coding.scored):
-            odds = np.eye(len(coding.columns[j].scores))[self.values[here, j] - coding.starts[j]]
+            odds = np.eye(len(coding.columns[j].scores))[mixture.codes(self.values, j)[here]]
+        elif allowed is None and not any(j in tilt[:2] for tilt in mixture.tilts):
+            odds = np.exp(mixture.components.log_probabilities[coding.values_of(j)]).T
+            return draw_from(odds, self.seats[here], self.rng)
         else:
-            odds = np.exp(self.components.log_probabilities[coding.values_of(j)]).T
-            if allowed is None:
-                return draw_from(odds, seats, self.rng)
-            odds = odds[seats]
+            odds = mixture.odds(j, self.values[here], self.seats[here])
         odds = odds if allowed is None else (odds + np.finfo(float).tiny ** 0.5) * allowed
-        return draw_from(odds, np.arange(len(odds)), self.rng)
+        codes = self._choices(odds)
+        if j >= len(coding.scored):
+            self.values[here, j - coding.n_unmodelled] = coding.values_of(j).start + codes
+        return codes
 
     def codes_of(self, slot: int, here: Index, allowed: BoolArray | None) -> IntArray:
         return self._codes(self.coding.column_of_slot[slot], here, allowed)
@@ -189,26 +212,3 @@ class DrawnCells:
             return numbers
         codes = self._codes(column, here)
         return np.where(codes == NO_SPIKE, numbers, coding.columns[column].levels[codes])
-
-
-def drawn_cells(
-    model: CorrelatedMixture,
-    components: Components,
-    rows: Rows,
-    rng: np.random.Generator,
-    *,
-    marks: bool,
-) -> DrawnCells:
-    """Without ``marks``, an ordered column's words and sentinels are not drawn."""
-    coding = model.coding
-    if not marks and coding.basis is None:
-        penalties = MARK_PENALTY * coding.is_mark[:, None]
-        components = components._replace(logits=components.logits - penalties)
-    cells = coding.cells(rows, np.empty(0))
-    drawn, seats, _ = complete(cells, components, rng)
-    points = drawn.points
-    if coding.basis is not None:
-        means, variances, _ = coding.basis.factors(coding.points(rows)[1])
-        points = np.where(np.isnan(cells.points), points, rng.normal(means, np.sqrt(variances)))
-        points = points @ coding.basis.loadings.T
-    return DrawnCells(coding, components, seats, drawn.values, points, rng)

@@ -7,15 +7,13 @@ import numpy as np
 
 from sklearn_rational._running import require_memory
 from sklearn_rational._typing import FloatArray, IntArray
-from sklearn_rational.categorization.inference.blocked_gibbs import draw_components
-from sklearn_rational.categorization.inference.conditioning import Components
-from sklearn_rational.categorization.inference.correlated import Weighed, weigh
+from sklearn_rational.categorization.inference.correlated import weigh
 from sklearn_rational.categorization.inference.simd import padded
 from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.readout.cell_distributions import (
     BentMixture,
     CellDistributions,
-    drawn_cells,
+    DrawnCells,
 )
 from sklearn_rational.categorization.readout.conditional import NumericDistribution
 from sklearn_rational.categorization.readout.gaps import Gap, incomplete_rows, parts_of
@@ -37,27 +35,23 @@ class CorrelatedPredictive:
     model: CorrelatedMixture
     encoder: Encoder
 
-    def _weighed(
-        self, rows: Rows, components: Components, *, fence: bool = False
-    ) -> Iterator[tuple[Rows, Weighed]]:
-        for chunk in self.model.chunks(len(rows.codes), padded(components.n_clusters)):
-            cells = self.model.coding.cells(rows.take(chunk), np.empty(0), fence=fence)
-            yield rows.take(chunk), weigh(cells, components)
-
     def memberships(self, rows: Rows, *, new_cluster: bool) -> Iterator[FloatArray]:
         """Chunks of P(cluster | row). Only a new cluster can hold a far number."""
         model, coding = self.model, self.model.coding
-        for part, weighed in self._weighed(rows, model.best_and_new if new_cluster else model.best):
+        components = model.best_and_new if new_cluster else model.best
+        for chunk in model.chunks(len(rows.codes), padded(components.n_clusters)):
+            shares = weigh(coding.cells(rows.take(chunk), np.empty(0)), components).shares
             if new_cluster:
-                far = coding.bends.is_far(coding.numbers(part)).any(axis=1)
-                weighed.shares[far] = np.arange(weighed.shares.shape[1]) == len(model.members)
-            yield weighed.shares
+                far = coding.bends.is_far(coding.numbers(rows.take(chunk))).any(axis=1)
+                shares[far] = np.arange(shares.shape[1]) == len(model.members)
+            yield shares
 
     def log_density(self, rows: Rows, table: Table) -> FloatArray:
-        model = self.model
-        chunks = self._weighed(rows, model.pooled, fence=True)
-        result = np.concatenate([weighed.log_densities for _, weighed in chunks])
-        result += model.log_jacobian(rows)
+        model, mixture, result = self.model, self.model.pooled, self.model.log_jacobian(rows)
+        for chunk in model.chunks(len(result), padded(mixture.components.n_clusters)):
+            cells = model.coding.cells(rows.take(chunk), np.empty(0), fence=True)
+            cells, of_links = mixture.extended(cells)
+            result[chunk] += of_links + weigh(cells, mixture.components).log_densities
         for i, unknown in self.encoder.unknown_cells(table).items():
             result[unknown] += self._log_unseen(self.encoder.features[i], rows.take(unknown))
         return result
@@ -78,9 +72,9 @@ class CorrelatedPredictive:
 
     def _distributions(self, rows: Rows) -> Iterator[tuple[slice, CellDistributions]]:
         model = self.model
-        n_numbers = padded(model.pooled.n_clusters) * (2 + model.coding.n_correlated // 2)
+        n_numbers = len(model.pooled.components.log_weights) * (2 + model.coding.n_correlated // 2)
         for chunk in model.chunks(len(rows.codes), n_numbers):
-            yield chunk, CellDistributions(model, rows.take(chunk))
+            yield chunk, CellDistributions(model.pooled, rows.take(chunk))
 
     def probabilities(self, feature: Feature, rows: Rows) -> FloatArray:
         """P(code | row) of a discrete feature that is missing in ``rows``."""
@@ -118,11 +112,9 @@ class CorrelatedPredictive:
         model, (index, places) = self.model, incomplete_rows(rows, gaps)
         rows = rows.take(index)
         for c in np.resize(rng.permutation(len(model.chains)), n_draws):
-            prior = model.prior.with_drawn_scale(model.chains[c], rng)
-            components = draw_components(prior, model.chains[c], 0, rng)
-            fills = [gap.empty_fill() for gap in gaps]
+            mixture, fills = model.drawn(c, rng), [gap.empty_fill() for gap in gaps]
             for chunk in model.chunks(len(index), 0):
-                drawn = drawn_cells(model, components, rows.take(chunk), rng, marks=False)
+                drawn = DrawnCells(mixture, rows.take(chunk), rng, marks=False)
                 for gap, fill, (part, here) in zip(
                     gaps, fills, parts_of(places, chunk), strict=True
                 ):
@@ -142,13 +134,15 @@ class CorrelatedPredictive:
         # One partition at a time weighs a row in fewer clusters, but loops over features more.
         mixtures = [model.pooled]
         if n_rows * model.coding.n_correlated**3 > PYTHON_COST * len(features):
-            mixtures = [model.with_new_cluster(s) for s in (model.clusters, *model.chains)]
+            mixtures = [
+                model.predictive(s, links=model.links) for s in (model.clusters, *model.chains)
+            ]
         ends = rng.multinomial(n_rows, np.full(len(mixtures), 1 / len(mixtures))).cumsum()
-        for components, start, end in zip(mixtures, [0, *ends], ends, strict=False):
+        for mixture, start, end in zip(mixtures, [0, *ends], ends, strict=False):
             block = rows.take(slice(start, end))
             for chunk in model.chunks(end - start, 0):
                 part = block.take(chunk)
-                drawn, here = drawn_cells(model, components, part, rng, marks=True), slice(None)
+                drawn, here = DrawnCells(mixture, part, rng, marks=True), slice(None)
                 for f in features:
                     if f.codes:
                         part.codes[:, f.slot] = drawn.codes_of(f.slot, here, None)

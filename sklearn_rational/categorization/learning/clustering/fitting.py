@@ -32,6 +32,7 @@ from sklearn_rational.categorization.learning.clustering.cutting import (
     first_guess,
     principal_components,
 )
+from sklearn_rational.categorization.learning.clustering.links import find_links, with_rows
 from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.learning.clustering.prior import first_prior, widened
 from sklearn_rational.categorization.learning.clustering.search import MOST_PIECES, Search, Solution
@@ -74,6 +75,9 @@ class Learner:
         chains, nobody = [prior.no_rows] * n_chains, np.empty(0, np.intp)
         model = CorrelatedMixture(coding, prior, prior.no_rows, np.empty(0), chains, nobody, nobody)
         model = self._labelled(self._with_rows(model, distinct, index), batch)
+        counts = model.clusters.followed_by(*model.chains).counts
+        links = find_links(coding, sample, counts, model.prior.discrete.mean(counts))
+        model = replace(model, links=with_rows(links, coding, distinct))
         # Equal sizes go by what the clusters hold, which no seed and no order of rows can change.
         counts, sums = model.clusters.counts, model.clusters.products[:, -1]
         contents = counts @ np.arange(counts.shape[1]) + sums.sum(axis=1)
@@ -95,7 +99,9 @@ class Learner:
             prior, stats = widened(model.prior, stats, coding, sources, self.encoder, self.settings)
             model = replace(model, prior=prior, clusters=stats[0], chains=stats[1:])
         self._require_memory(model.prior, len(model.chains), len(batch))
-        model = replace(model, coding=coding, outgrown=model.outgrown or coding.outgrows(before))
+        outgrown = model.outgrown or coding.outgrows(before)
+        links = with_rows(model.links, coding, distinct)
+        model = replace(model, coding=coding, outgrown=outgrown, links=links)
         return self._labelled(self._with_rows(model, distinct, index), batch)
 
     def _require_memory(self, prior: CorrelatedPrior, n_chains: int, n_rows: int) -> None:

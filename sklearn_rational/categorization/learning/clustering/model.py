@@ -1,15 +1,17 @@
 """The fitted correlated mixture: the most probable clusters, and draws from the posterior."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.inference.blocked_gibbs import draw_components
 from sklearn_rational.categorization.inference.conditioning import Cells, Components
 from sklearn_rational.categorization.inference.correlated import CorrelatedPrior, Statistics
 from sklearn_rational.categorization.learning.clustering.coding import Coding
+from sklearn_rational.categorization.learning.clustering.links import Link, LinkedMixture
 from sklearn_rational.categorization.rows import Rows
 from sklearn_rational.categorization.tables.batch import Batch
 
@@ -32,6 +34,7 @@ class CorrelatedMixture:
     seats: IntArray  # (n_chains, n_rows) of the latest call; -1 for a row of weight 0
     log_evidence: float = 0.0
     outgrown: bool = False  # whether columns or ranges have come that the coding was not made for
+    links: list[Link] = field(default_factory=list)
 
     @cached_property
     def best(self) -> Components:
@@ -39,16 +42,25 @@ class CorrelatedMixture:
 
     @cached_property
     def best_and_new(self) -> Components:
-        return self.with_new_cluster(self.clusters)
+        return self.predictive(self.clusters, links=[]).components
 
     @cached_property
-    def pooled(self) -> Components:
+    def pooled(self) -> LinkedMixture:
         """The posterior predictive: the mean of the best solution and of the chains."""
-        return self.with_new_cluster(self.clusters.followed_by(*self.chains), 1 + len(self.chains))
+        return self.predictive(self.clusters, *self.chains, links=self.links)
 
-    def with_new_cluster(self, stats: Statistics, n_partitions: int = 1) -> Components:
-        weights = np.append(stats.sizes / n_partitions, self.prior.concentration)
-        return self.prior.components(stats.with_room(len(weights)), weights)
+    def predictive(self, *partitions: Statistics, links: list[Link]) -> LinkedMixture:
+        """The mean of these partitions, and a new cluster."""
+        stats = Statistics.followed_by(*partitions)
+        weights = np.append(stats.sizes / len(partitions), self.prior.concentration)
+        components = self.prior.components(stats.with_room(len(weights)), weights)
+        return LinkedMixture(self.coding, components, stats.counts, links)
+
+    def drawn(self, chain: int, rng: np.random.Generator) -> LinkedMixture:
+        """The clusters of one chain, with all their parameters drawn from the posterior."""
+        stats = self.chains[chain]
+        components = draw_components(self.prior.with_drawn_scale(stats, rng), stats, 0, rng)
+        return LinkedMixture(self.coding, components, stats.counts, self.links, rng)
 
     def chunks(self, n_rows: int, numbers_a_row: int) -> list[slice]:
         """Slices of rows for which that many numbers, and the cells, take little memory."""
@@ -72,7 +84,8 @@ class CorrelatedMixture:
         kept = lasting(self.members)
         chains = [chain.take(lasting(chain.sizes)).times(factor) for chain in self.chains]
         clusters, members = self.clusters.take(kept).times(factor), factor * self.members[kept]
-        return replace(self, clusters=clusters, members=members, chains=chains)
+        links = [link._replace(counts=factor * link.counts) for link in self.links]
+        return replace(self, clusters=clusters, members=members, chains=chains, links=links)
 
     def take(self, kept: IntArray) -> "CorrelatedMixture":
         """With these clusters, in this order."""

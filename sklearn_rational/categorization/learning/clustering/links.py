@@ -1,0 +1,199 @@
+"""Links, which let a column of names depend on one other discrete column within a cluster.
+
+    P(child = v | parent = u, cluster) = P(v | cluster) ratio[u, v] / normaliser[u, cluster]
+
+A ratio is how much more often two values meet than the clusters alone expect, under a gamma prior
+of mean 1. The clusters share the ratios, so a town can fix its county without a cluster for each
+town. The links form the forest with the most evidence (Chow and Liu, 1968). A link with a missing
+end is left out of a row's density.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, logsumexp
+
+from sklearn_rational._storage import record
+from sklearn_rational._typing import FloatArray, IntArray
+from sklearn_rational.categorization.inference.conditioning import Cells, Components
+from sklearn_rational.categorization.learning.clustering.coding import Coding
+from sklearn_rational.categorization.rows import MISSING
+from sklearn_rational.categorization.tables.batch import Batch
+
+STRENGTHS = 4.0 ** np.arange(-1, 5)  # tried for the shape of the gamma prior
+MOST_VALUES, MOST_ROWS = 1024, 8192  # among which links are sought, as the cost is quadratic
+TINY = 1e-100
+
+
+@record("link")
+class Link(NamedTuple):
+    """Two columns, by their slots among the codes."""
+
+    parent: int
+    child: int
+    strength: float
+    counts: FloatArray  # (n_parent_values, n_child_values) of the rows that hold both
+
+
+def find_links(coding: Coding, batch: Batch, counts: FloatArray, means: FloatArray) -> list[Link]:
+    """The links, parents first and with no rows yet, beyond clusters of these counts and means."""
+    widths = np.diff(coding.starts)
+    columns = np.flatnonzero([c.slot >= 0 and len(c.levels) > 1 for c in coding.columns])
+    columns = columns[columns >= coding.n_unmodelled]
+    columns = columns[np.argsort(widths[columns], kind="stable")]
+    columns = np.sort(columns[widths[columns].cumsum() <= MOST_VALUES])
+    n_scored = np.count_nonzero(columns < len(coding.scored))
+    if len(columns) <= max(n_scored, 1):
+        return []
+    slots, widths = [coding.columns[j].slot for j in columns], widths[columns]
+    codes, weights = batch.rows.codes[:MOST_ROWS, slots], batch.weights[:MOST_ROWS, None]
+    hot = np.hstack([codes[:, [j]] == np.arange(width) for j, width in enumerate(widths)])
+    values, starts = np.r_[tuple(map(coding.values_of, columns))], widths.cumsum() - widths
+    names, firsts = slice(starts[n_scored], None), starts[n_scored:] - starts[n_scored]
+    met = hot.T @ (hot[:, names] * weights)
+    totals = np.add.reduceat(met, firsts, axis=1).repeat(widths[n_scored:], axis=1)
+    expected = totals * _given_parent(counts[:, values], means[:, values[names]])
+    gains = np.zeros((len(STRENGTHS), len(columns), len(columns)))
+    for gain, shape in zip(gains, STRENGTHS, strict=True):
+        # The log odds of a negative binomial count against a Poisson one.
+        odds = gammaln(met + shape) - gammaln(shape) + shape * np.log(shape)
+        odds += expected - (met + shape) * np.log(expected + shape)
+        gain[:, n_scored:] = np.add.reduceat(np.add.reduceat(odds, starts), firsts, axis=1)
+    # Before the rows are seen, a name is as likely to have no parent as to have any.
+    odds = logsumexp(gains, axis=0) - np.log(len(STRENGTHS) * len(columns))
+    return [
+        Link(slots[a], slots[b], float(STRENGTHS[gains[:, a, b].argmax()]), np.zeros((0, 0)))
+        for a, b in _best_forest(odds, n_scored)
+    ]
+
+
+def _given_parent(counts: FloatArray, means: FloatArray) -> FloatArray:
+    """P(child's value | parent's value) by the clusters alone, which are on the first axes."""
+    return ((counts + TINY) / (counts + TINY).sum(axis=0)).T @ means
+
+
+def _best_forest(gains: FloatArray, n_roots: int) -> list[tuple[int, int]]:
+    """Prim's algorithm. The first columns can only be parents, and no edge may lose."""
+    edges, reached = [], np.arange(len(gains)) < n_roots
+    while not reached.all():
+        crossing = gains * np.outer(reached, ~reached)
+        parent, child = divmod(int(crossing.argmax()), len(gains))
+        if crossing[parent, child] > 0:
+            edges.append((parent, child))
+        else:
+            child = int(reached.argmin())
+        reached[child] = True
+    return edges
+
+
+def with_rows(links: list[Link], coding: Coding, batch: Batch) -> list[Link]:
+    """The links with these rows counted, but for any whose column has left the coding."""
+    result, widths = [], {c.slot: len(c.levels) for c in coding.columns}
+    for link in links:
+        if link.parent in widths and link.child in widths:
+            n, m = widths[link.parent] + 1, widths[link.child] + 1
+            parents, children = batch.rows.codes[:, [link.parent, link.child]].T - MISSING
+            counts = np.bincount(parents * m + children, batch.weights, n * m).reshape(n, m)[1:, 1:]
+            counts[tuple(map(slice, link.counts.shape))] += link.counts
+            result.append(link._replace(counts=counts))
+    return result
+
+
+class Tilt(NamedTuple):
+    """A link in some clusters. The arrays end with ones, which the code of a gap picks."""
+
+    parent: int  # among the coding's columns
+    child: int
+    ratios: FloatArray  # (n_parent_values + 1, n_child_values + 1)
+    normalisers: FloatArray  # (n_parent_values + 1, n_clusters)
+
+
+class LinkedMixture:
+    """Clusters with the links' expected ratios, or with ``rng`` a draw of them.
+
+    The kernels take the normalisers of a link as a further column of names.
+    """
+
+    def __init__(
+        self,
+        coding: Coding,
+        components: Components,
+        counts: FloatArray,
+        links: list[Link],
+        rng: np.random.Generator | None = None,
+    ) -> None:
+        self.coding, self.components, self.tilts = coding, components, list[Tilt]()
+        logs = [components.log_probabilities]
+        for link in links:
+            parent, child = coding.column_of_slot[link.parent], coding.column_of_slot[link.child]
+            means = np.exp(components.log_probabilities[coding.values_of(child)])
+            shares = _given_parent(counts[:, coding.values_of(parent)], means.T[: len(counts)])
+            met = link.counts + link.strength
+            met = met if rng is None else rng.gamma(met) + TINY
+            ratios = np.ones(np.add(met.shape, 1))
+            ratios[:-1, :-1] = met / (link.counts.sum(axis=1)[:, None] * shares + link.strength)
+            normalisers = ratios[:, :-1] @ means
+            logs.append(-np.log(normalisers[:-1]))
+            self.tilts.append(Tilt(parent, child, ratios, normalisers[:, : components.n_clusters]))
+        self._firsts = np.cumsum([len(part) for part in logs])
+        if links:
+            self.components = components._replace(log_probabilities=np.vstack(logs))
+
+    def codes(self, values: IntArray, j: int) -> IntArray:
+        """Those of column ``j``, from the values of some cells."""
+        places = values[:, j - self.coding.n_unmodelled]
+        return np.maximum(places - self.coding.values_of(j).start, MISSING)
+
+    def extended(self, cells: Cells) -> tuple[Cells, FloatArray]:
+        """The cells as ``components`` takes them, and what the ratios add to their log density."""
+        if not self.tilts:
+            return cells, np.zeros(len(cells.values))
+        columns, logs = [cells.values], np.zeros(len(cells.values))
+        for tilt, first in zip(self.tilts, self._firsts, strict=False):
+            parents, children = (self.codes(cells.values, j) for j in (tilt.parent, tilt.child))
+            columns.append(np.where(np.minimum(parents, children) < 0, MISSING, first + parents))
+            logs += np.log(tilt.ratios)[parents, children]
+        return cells._replace(values=np.column_stack(columns).astype(np.int32)), logs
+
+    def probabilities(
+        self, j: int, values: IntArray, shares: FloatArray, by_cluster: FloatArray
+    ) -> FloatArray:
+        """P(value | row) of column ``j``, by Bayes' rule from that in each cluster without links.
+
+        ``shares`` is (n_rows, n_clusters), and ``by_cluster`` (n_values, n_rows or 1, n_clusters).
+        """
+        odds = np.ones((len(values), len(by_cluster)))
+        groups = [(np.arange(len(values)), np.ones_like(by_cluster[:, 0]))]
+        for tilt in self.tilts:
+            if tilt.child == j:
+                parents = self.codes(values, tilt.parent)
+                odds, shares = odds * tilt.ratios[parents, :-1], shares / tilt.normalisers[parents]
+            elif tilt.parent == j:
+                children = self.codes(values, tilt.child)
+                odds *= tilt.ratios[:-1, children].T
+                # Rows that hold the same children share their normalisers.
+                cases = (children == MISSING, 1), (children != MISSING, tilt.normalisers[:-1])
+                groups = [
+                    (rows[holds[rows]], factors / normalisers)
+                    for rows, factors in groups
+                    for holds, normalisers in cases
+                    if holds[rows].any()
+                ]
+        for rows, factors in groups:
+            if by_cluster.shape[1] == 1:
+                odds[rows] *= shares[rows] @ (by_cluster[:, 0] * factors).T
+            else:
+                odds[rows] *= np.einsum("vik,ik,vk->iv", by_cluster[:, rows], shares[rows], factors)
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def odds(self, j: int, values: IntArray, seats: IntArray) -> FloatArray:
+        """The like of ``probabilities`` for a name whose cluster is known, up to a factor."""
+        logs = self.components.log_probabilities[self.coding.values_of(j)].T[seats]
+        for tilt in self.tilts:
+            if tilt.child == j:
+                logs += np.log(tilt.ratios)[self.codes(values, tilt.parent), :-1]
+            elif tilt.parent == j:
+                children = self.codes(values, tilt.child)
+                logs += np.log(tilt.ratios).T[children, :-1]
+                logs -= (children != MISSING)[:, None] * np.log(tilt.normalisers).T[seats, :-1]
+        return np.exp(logs - logs.max(axis=1, keepdims=True))
