@@ -70,9 +70,10 @@ class NormalInverseWishart(NamedTuple):
     ) -> "NormalInverseWishart":
         """With a scale from a Wishart approximation to its posterior.
 
-        Where the clusters share one shape, this is all the uncertainty of their correlations.
+        Where the clusters share one shape, this is all the uncertainty of their correlations. The
+        ridge is at most a row for each column, as a larger one would hide that uncertainty.
         """
-        fitted = self._with_scale(moments)
+        fitted = self._with_scale(moments, RIDGES[RIDGES <= len(self.scale)])
         n_rows = np.array([fitted.scale_rows + len(self.scale)])
         root = np.linalg.cholesky(fitted.scale) @ _wishart_roots(n_rows, len(self.scale), rng)[0]
         return self._replace(scale=root @ root.T / n_rows)
@@ -151,7 +152,7 @@ class NormalInverseWishart(NamedTuple):
         weight = 1 / np.mean(distances + 1 / self._mean_weights(moments))
         return self._replace(mean_weight=float(np.clip(weight, *MEAN_WEIGHTS)))
 
-    def _with_scale(self, moments: Moments) -> "NormalInverseWishart":
+    def _with_scale(self, moments: Moments, ridges: FloatArray = RIDGES) -> "NormalInverseWishart":
         """EM takes the harmonic mean of the covariances; its step is lengthened to Newton's."""
         informed = moments.sizes / (self.dof + moments.sizes)  # how far each rests on its own rows
         n_rows, root = self.dof * informed.sum(), np.linalg.cholesky(self.scale)
@@ -161,7 +162,7 @@ class NormalInverseWishart(NamedTuple):
         scale = (root @ axes) * factors @ (root @ axes).T
         spreads = np.sqrt(scale.diagonal())
         values = np.linalg.eigvalsh(scale / np.outer(spreads, spreads)).clip(0)
-        ridge, cost = _best_ridge(values, n_rows)
+        ridge, cost = _best_ridge(values, n_rows, ridges)
         scale = (n_rows * scale + ridge * np.diag(spreads**2)) / (n_rows + ridge)
         return self._replace(
             scale=(scale + scale.T) / 2, scale_cost=cost, scale_rows=n_rows + ridge
@@ -178,21 +179,21 @@ class NormalInverseWishart(NamedTuple):
         return float(dofs[scores.argmax(), 0])
 
 
-def _best_ridge(eigenvalues: FloatArray, n_rows: float) -> tuple[float, float]:
+def _best_ridge(eigenvalues: FloatArray, n_rows: float, ridges: FloatArray) -> tuple[float, float]:
     """How far to shrink a correlation matrix of ``n_rows`` rows, and the Occam factor of that.
 
     The evidence is that of an inverse-Wishart prior whose scale is ``ridge`` times the identity.
     """
-    d, ridges = len(eigenvalues), RIDGES[:, None]
+    d = len(eigenvalues)
     dofs = d - 1 + EXTRA_DOFS[:, None]
     shapes = (dofs - np.arange(d)) / 2
     gammas = (gammaln(shapes + n_rows / 2) - gammaln(shapes)).sum(axis=1, keepdims=True)
-    totals = ridges + n_rows * eigenvalues
-    evidence = gammas + (dofs * d * np.log(RIDGES) - (dofs + n_rows) * np.log(totals).sum(1)) / 2
+    totals = ridges[:, None] + n_rows * eigenvalues
+    evidence = gammas + (dofs * d * np.log(ridges) - (dofs + n_rows) * np.log(totals).sum(1)) / 2
     best = evidence.max(axis=0).argmax()
-    shrunk = totals[best] / (n_rows + RIDGES[best])
+    shrunk = totals[best] / (n_rows + ridges[best])
     likelihood = -n_rows / 2 * (np.log(2 * shrunk) + eigenvalues / shrunk).sum()
-    return float(RIDGES[best]), float(max(likelihood - evidence.max(), 0))
+    return float(ridges[best]), float(max(likelihood - evidence.max(), 0))
 
 
 def _wishart_roots(dofs: FloatArray, d: int, rng: np.random.Generator) -> FloatArray:

@@ -51,6 +51,6 @@ def sweep(
     """The next statistics, and the rows' seats. The clusters of ``earlier`` come first in both."""
     drawn, seats, us = complete(cells, draw_components(prior, stats, n_sticks, rng), rng)
     shape = len(stats.sizes) + n_sticks, stats.counts.shape[1]
-    stats = tally(drawn._replace(values=cells.values), seats, us, *shape).plus(earlier)
+    stats = tally(drawn, seats, us, *shape).plus(earlier)
     used = (stats.sizes > 0) | (np.arange(len(stats.sizes)) < len(earlier.sizes))
     return stats.take(used), (used.cumsum() - 1)[seats]

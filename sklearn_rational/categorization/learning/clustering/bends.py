@@ -14,7 +14,7 @@ from sklearn_rational.categorization.learning.knots import Knots
 
 N_KNOTS = 64
 LEVELS = (np.arange(N_KNOTS) + 0.5) / N_KNOTS
-WIDTHS = 2.0 ** np.arange(-4, 3)  # tried, in interquartile ranges
+WIDTHS = 2.0 ** np.arange(-1, 3)  # tried, in interquartile ranges
 STRAIGHT = 100.0  # the width of a column that is not bent, in ranges
 LEAST_GAIN = 0.1  # nats a cell that bending must add to a normal fit
 LEAST_GAIN_IN_GROUPS = 0.02  # and to the fit of a few normal groups

@@ -26,7 +26,7 @@ MOST_CORRELATED = 100  # columns with a full covariance; a wider table goes thro
 LEAST_COMMUNALITY, CHANCE_MARGIN = 0.03, 3  # of a wide table's column; and times that of noise
 LEAST_DEVIANTS = 10  # rows without its commonest value, to show a wide table's correlations
 MOST_SCORED_VALUES = 32
-SCORE_NOISE = 0.02  # the variance added to a score, in squared steps between its column's values
+SCORE_NOISE = 0.005  # the variance added to a score, in squared steps between its column's values
 FACTOR_NOISE = 1e-4
 NEW = -1
 OUTGROWN = 2  # times its range, to which a column has spread at once
@@ -65,6 +65,7 @@ class Coding:
     number_slots: IntArray
     bends: Bends
     basis: Basis | None = None  # if there is one, the model sees the points' factors instead
+    noise_a_step: float = 0.02  # as in the stored models that lack this field
 
     @classmethod
     def of(
@@ -103,7 +104,7 @@ class Coding:
     @classmethod
     def sorting(cls, columns: list[DiscreteColumn], slots: IntArray, bends: Bends) -> "Coding":
         scored, named = ([c for c in columns if bool(len(c.scores)) is x] for x in (True, False))
-        return cls(scored, named, slots, bends)
+        return cls(scored, named, slots, bends, None, SCORE_NOISE)
 
     def widened(
         self, encoder: Encoder, rows: Rows, weights: FloatArray
@@ -208,7 +209,7 @@ class Coding:
     @cached_property
     def score_noise(self) -> FloatArray:
         steps = [np.ptp(c.scores) / (len(c.scores) - 1) for c in self.scored]
-        return SCORE_NOISE * np.square(steps)
+        return self.noise_a_step * np.square(steps)
 
     @cached_property
     def _slots(self) -> IntArray:

@@ -201,7 +201,7 @@ class Learner:
             n_sweeps = np.clip(SWEEP_WORK // (len(cells.weights) * prior.work_a_row), *N_SWEEPS)
         n_sticks = 0 if self.settings.n_clusters else blocked_gibbs.N_STICKS
         for _ in range(1 + n_sweeps * (len(born.sizes) > 0)):
-            prior = prior if len(earlier.sizes) else prior.with_drawn_scale(stats, rng)
+            prior = prior if len(earlier.sizes) else prior.for_draws(stats, rng)
             stats, seats = blocked_gibbs.sweep(cells, prior, earlier, stats, n_sticks, rng)
             progress.advance(0)
         progress.advance(len(firsts))
@@ -239,5 +239,5 @@ def _chain_starts(
             drawn = complete(cells, blocked_gibbs.draw_components(vague, as_one, 0, rng), rng)[0]
         pieces = cut(search.points, cells.weights, seats, int(n_pieces), 0, rng)
         yield tally(
-            drawn._replace(values=cells.values), pieces, us, int(pieces.max()) + 1, n_values
+            drawn, pieces, us, int(pieces.max()) + 1, n_values
         )

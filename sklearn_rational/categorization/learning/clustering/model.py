@@ -59,7 +59,7 @@ class CorrelatedMixture:
     def drawn(self, chain: int, rng: np.random.Generator) -> LinkedMixture:
         """The clusters of one chain, with all their parameters drawn from the posterior."""
         stats = self.chains[chain]
-        components = draw_components(self.prior.with_drawn_scale(stats, rng), stats, 0, rng)
+        components = draw_components(self.prior.for_draws(stats, rng), stats, 0, rng)
         return LinkedMixture(self.coding, components, stats.counts, self.links, rng)
 
     def chunks(self, n_rows: int, numbers_a_row: int) -> list[slice]:
