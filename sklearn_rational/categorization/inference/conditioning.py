@@ -34,6 +34,7 @@ from sklearn_rational.categorization.rows import MISSING
 
 unsigned = cast(Callable[[Any], int], np.uint64)  # such an index needs no test for wrapping round
 NEGLIGIBLE = 1e-5  # a share of a row that is not worth counting
+MOST_LOG_ODDS = 300.0  # against a scored value; more could overflow
 
 
 class Cells(NamedTuple):
@@ -56,6 +57,7 @@ class Components(NamedTuple):
     means: FloatArray  # (n_correlated, ...)
     precisions: FloatArray  # (n_correlated, n_correlated, ...)
     score_precisions: FloatArray  # (n_scored, n_scored, ...) for the scores alone
+    whiteners: FloatArray  # (n_numbers, n_correlated, ...) the last rows of the inverse root
     log_determinants: FloatArray  # (...) of the numbers' covariance given the scores
     factors: FloatArray  # (n_scored, n_scored, ...) L of L D L' for the scores; D on the diagonal
     logits: FloatArray  # (n_scored_values, ...) log P(value) less the log normal density
@@ -67,11 +69,16 @@ class Components(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Statistics as they are gathered. Each last axis is padded to ``WIDTH``."""
+    """Statistics as they are gathered. Each last axis is padded to ``WIDTH``.
+
+    The lower triangle of the products is the sum of two arrays. Of few columns, all the clusters
+    gain them at once; of many, that would flood the cache, so only those that share in the row do.
+    """
 
     sizes: FloatArray  # (n_clusters,)
     counts: FloatArray  # (n_values, n_clusters)
-    products: FloatArray  # (n_clusters, n_correlated + 1, n_correlated + 1) the lower triangle
+    together: FloatArray  # (n_correlated + 1, n_correlated + 1, n_clusters)
+    apart: FloatArray  # (n_clusters, n_correlated + 1, n_correlated + 1)
 
 
 class Workspace(NamedTuple):
@@ -79,10 +86,9 @@ class Workspace(NamedTuple):
 
     shares: FloatArray  # (n_clusters,) P(cluster | row)
     distances: FloatArray  # (n_clusters,) squared Mahalanobis, of the numbers given the scores
-    deviations: FloatArray  # (n_correlated, ...) from the mean; in a gap, the expected one
+    deviations: FloatArray  # (n_correlated + 1, ...) from the mean; in a gap, the expected one
     swept: FloatArray  # (n_correlated + 1,) * 2 + (...) minus the gaps' covariance, lower triangle
     surprises: FloatArray  # (2, n_scored, WIDTH) each score's error, and its variance if missing
-    energies: FloatArray  # (n_scored_values, WIDTH)
     point: FloatArray  # (n_correlated + 1,) the row as one cluster completes it, and a 1; padded
     gaps: IntArray  # (n_correlated + 1,) the missing columns
 
@@ -95,30 +101,21 @@ def aligned_arrays(shapes: list[tuple[int, ...]]) -> list[FloatArray]:
 
 
 def workspace(components: Components) -> Workspace:
-    (d, n), b, n_values = components.means.shape, len(components.factors), len(components.scores)
-    shapes = [(n,), (n,), (d, n), (d + 1, d + 1, n), (2, b, WIDTH), (n_values, WIDTH)]
-    shapes.append((padded(d + 1),))
+    (d, n), b = components.means.shape, len(components.factors)
+    shapes = [(n,), (n,), (d + 1, n), (d + 1, d + 1, n), (2, b, WIDTH), (padded(d + 1),)]
     return Workspace._make([*aligned_arrays(shapes), np.zeros(d + 1, np.int64)])
 
 
 @inlined
 def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> tuple[Any, Any]:
-    """The observed deviations' squared distance, and the log determinant of the gaps' precision.
+    """What leaving out the gaps adds to the squared distance, and their precision's determinant.
 
     With P the precision and g = P d, the gaps are normal with precision P[gaps, gaps] and mean
     -P[gaps, gaps]^-1 g[gaps]. Goodnight's sweep operator finds all of these.
     """
     deviations, swept, gaps = work.deviations, work.swept, work.gaps
     n, m, one = unsigned(len(precisions)), unsigned(n_gaps), unsigned(1)
-    distance = zero = broadcast(swept, 0)
-    for a in range(n):
-        own = load(deviations, (a, k))
-        pull = 0.5 * own * load(precisions, (a, a, k))
-        for b in range(a):
-            pull += load(precisions, (a, b, k)) * load(deviations, (b, k))
-        distance += 2.0 * pull * own
-    if not n_gaps:
-        return distance, zero
+    zero = broadcast(swept, 0)
     for a in range(m):
         gap, pull = unsigned(gaps[a]), zero
         for b in range(n):
@@ -126,7 +123,7 @@ def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> 
         store(swept, (m, a, k), pull)
         for b in range(a + one):
             store(swept, (a, b, k), load(precisions, (gap, unsigned(gaps[b]), k)))
-    store(swept, (m, m, k), distance)
+    store(swept, (m, m, k), zero)
     determinant, power = zero + 1.0, zero
     for p in range(m):
         inverse = 1.0 / load(swept, (p, p, k))
@@ -147,11 +144,11 @@ def _condition(precisions: FloatArray, n_gaps: int, k: int, work: Workspace) -> 
 
 
 @inlined
-def _log_scored(cells: Cells, i: int, components: Components, k: int, work: Workspace) -> Any:
-    """The log probability of the row's scored values, each given those before it."""
+def _loss_of_scored(cells: Cells, i: int, components: Components, k: int, work: Workspace) -> Any:
+    """Minus the log probability of the row's scored values, each given those before it."""
     factors, starts, surprises = components.factors, components.starts, work.surprises
-    result = zero = broadcast(factors, 0)
-    masses, n_gaps = zero + 1.0, 0  # each mass is from 1 to its number of values: no overflow
+    power = zero = broadcast(factors, 0)
+    masses, n_gaps = zero + 1.0, 0
     for j in range(unsigned(len(factors))):
         mean, variance = load(components.means, (j, k)), load(factors, (j, j, k))
         value = cells.values[i, j]
@@ -166,19 +163,18 @@ def _log_scored(cells: Cells, i: int, components: Components, k: int, work: Work
             a = unsigned(work.gaps[gap])
             slope = load(factors, (j, a, k))
             variance += slope * slope * load(surprises, (1, a, 0))
-        store(surprises, (0, j, 0), cells.points[i, j] - mean)
-        half_precision, least, mass = 0.5 / variance, zero + math.inf, zero
-        first, stop = unsigned(starts[j]), unsigned(starts[j + unsigned(1)])
-        for v in range(first, stop):
+        surprise = cells.points[i, j] - mean
+        store(surprises, (0, j, 0), surprise)
+        half_precision, mass = 0.5 / variance, zero + 1.0
+        own = surprise * surprise * half_precision - load(components.logits, (unsigned(value), k))
+        for other in range(starts[j] + 1, starts[j + unsigned(1)]):
+            v = unsigned(other - (other <= value))
             error = components.scores[v] - mean
             energy = error * error * half_precision - load(components.logits, (v, k))
-            store(work.energies, (v, 0), energy)
-            least = smaller(least, energy)
-        for v in range(first, stop):
-            mass += math.exp(least - load(work.energies, (v, 0)))
-        result += least - load(work.energies, (unsigned(value), 0))
+            mass += math.exp(smaller(own - energy, MOST_LOG_ODDS))
         masses *= mass
-    return result - math.log(masses)
+        masses, power = mantissa(masses), power + exponent(masses)
+    return math.log(masses) + power * math.log(2)
 
 
 @inlined
@@ -195,7 +191,7 @@ def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tup
     for k in range(0, len(shares), WIDTH):
         logs = load(components.log_weights, k)
         if b:
-            logs += _log_scored(cells, i, components, k, work)
+            logs -= _loss_of_scored(cells, i, components, k, work)
         for j in range(b, cells.values.shape[1]):
             if cells.values[i, j] != MISSING:
                 logs += load(components.log_probabilities, (unsigned(cells.values[i, j]), k))
@@ -203,15 +199,18 @@ def _weigh(cells: Cells, i: int, components: Components, work: Workspace) -> tup
             store(deviations, (j, k), cells.points[i, j] - load(components.means, (j, k)))
         for a in range(n_gaps):
             store(deviations, (gaps[a], k), zero)
-        # The numbers given the scores are both (part 0) less the scores alone (part 1).
         distance, volume = zero, load(components.log_determinants, k)
-        for part in range(int(b > 0 and n_seen > 0), -1 if n_seen or n_gaps else 0, -1):
+        for a in range(unsigned(d - b if n_seen else 0)):
+            error = zero
+            for j in range(unsigned(b) + a + unsigned(1)):
+                error += load(components.whiteners, (a, j, k)) * load(deviations, (j, k))
+            distance += error * error
+        # The numbers given the scores are both (part 0) less the scores alone (part 1).
+        for part in range(int(n_scored_gaps > 0 and n_seen > 0), -1 if n_gaps else 0, -1):
             precisions = components.score_precisions if part else components.precisions
             terms = _condition(precisions, n_scored_gaps if part else n_gaps, k, work)
-            distance, volume = (
-                distance + (1 - 2 * part) * terms[0],
-                volume + (1 - 2 * part) * terms[1],
-            )
+            distance += (1 - 2 * part) * terms[0]
+            volume += (1 - 2 * part) * terms[1]
         for a in range(n_gaps):
             store(deviations, (gaps[a], k), 0.0 - load(work.swept, (n_gaps, a, k)))
         distance = abs(distance) if n_seen else zero
@@ -238,18 +237,10 @@ def _add(array: FloatArray, index: Any, amount: Any) -> None:
 
 
 @inlined
-def _add_point(
-    cells: Cells, i: int, k: int, weight: float, u: float, point: FloatArray, products: FloatArray
-) -> None:
-    """Add the products of ``point``, and the noise of row ``i``, to cluster ``k``."""
-    d = cells.points.shape[1]
-    point[d] = 1.0
-    for a in range(unsigned(d + 1)):
-        weighted = weight * u * point[a]
+def _add_point(weight: float, point: FloatArray, k: int, products: FloatArray) -> None:
+    for a in range(unsigned(products.shape[1])):
         for b in range(unsigned(0), a + unsigned(1), unsigned(WIDTH)):
-            _add(products, (k, a, b), weighted * load(point, b))
-    for a in range(unsigned(d)):
-        products[unsigned(k), a, a] += weight * cells.noise[i, a]
+            _add(products, (k, a, b), weight * point[a] * load(point, b))
 
 
 @inlined
@@ -263,29 +254,35 @@ def _count(
     sums: Sums,
 ) -> None:
     """Add what row ``i`` is expected to give to each cluster."""
-    gaps, dof = work.gaps, components.tail_dof
+    gaps, points, dof = work.gaps, work.deviations, components.tail_dof
+    d, one = unsigned(len(components.means)), unsigned(1)
     for k in range(0, len(work.shares), WIDTH):
         weights = load(work.shares, k) * cells.weights[i]
         _add(sums.sizes, k, weights)
         for j in range(cells.values.shape[1]):
             if cells.values[i, j] != MISSING:
                 _add(sums.counts, (unsigned(cells.values[i, j]), k), weights)
-    for j in range(cells.points.shape[1]):
-        work.point[j] = cells.points[i, j]
-    for k in range(unsigned(components.n_clusters if len(components.means) else 0)):
+        if not d or largest(load(work.shares, k)) < NEGLIGIBLE:
+            continue
+        for a in range(d):
+            _add(points, (a, k), load(components.means, (a, k)))
+            _add(sums.together, (a, a, k), weights * cells.noise[i, a])
+        for a in range(unsigned(n_gaps)):
+            for b in range(a + one):
+                pair = (unsigned(gaps[a]), unsigned(gaps[b]), k)
+                _add(sums.together, pair, 0.0 - weights * load(work.swept, (a, b, k)))
+        store(points, (d, k), broadcast(points, 1))
+        with_u = weights * (dof + n_seen) / (dof + load(work.distances, k))
+        for a in range(d + one if d < WIDTH else unsigned(0)):
+            weighted = with_u * load(points, (a, k))
+            for b in range(a + one):
+                _add(sums.together, (a, b, k), weighted * load(points, (b, k)))
+    for k in range(unsigned(0 if d < WIDTH else components.n_clusters)):
         if work.shares[k] > NEGLIGIBLE:
-            weight, u = (
-                work.shares[k] * cells.weights[i],
-                (dof + n_seen) / (dof + work.distances[k]),
-            )
-            for a in range(unsigned(n_gaps)):
-                gap = unsigned(gaps[a])
-                work.point[gap] = components.means[gap, k] + work.deviations[gap, k]
-            _add_point(cells, i, k, weight, u, work.point, sums.products)
-            for a in range(unsigned(n_gaps)):
-                for b in range(a + unsigned(1)):
-                    pair = (k, unsigned(gaps[a]), unsigned(gaps[b]))
-                    sums.products[pair] -= weight * work.swept[a, b, k]
+            for a in range(d + one):
+                work.point[a] = points[a, k]
+            u = (dof + n_seen) / (dof + work.distances[k])
+            _add_point(work.shares[k] * cells.weights[i] * u, work.point, k, sums.apart)
 
 
 @kernel
@@ -386,6 +383,7 @@ def tally_rows(
     cells: Cells, seats: IntArray, us: FloatArray, point: FloatArray, sums: Sums
 ) -> None:
     """Add complete rows to their clusters."""
+    point[cells.points.shape[1]] = 1.0
     for i in range(len(seats)):
         k, weight = unsigned(seats[i]), cells.weights[i]
         sums.sizes[k] += weight
@@ -394,4 +392,5 @@ def tally_rows(
                 sums.counts[unsigned(cells.values[i, j]), k] += weight
         for j in range(cells.points.shape[1]):
             point[j] = cells.points[i, j]
-        _add_point(cells, i, k, weight, us[i], point, sums.products)
+            sums.apart[k, j, j] += weight * cells.noise[i, j]
+        _add_point(weight * us[i], point, k, sums.apart)

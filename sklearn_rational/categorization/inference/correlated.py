@@ -223,6 +223,7 @@ class CorrelatedPrior:
             means,
             inverses.swapaxes(1, 2) @ inverses,
             inverses[:, :b, :b].swapaxes(1, 2) @ inverses[:, :b, :b],
+            inverses[:, b:],
             2 * np.log(pivots[:, b:]).sum(axis=1),
             factors,
             logs[:, : len(column)] + tilts,
@@ -295,19 +296,19 @@ def tally(
 ) -> Statistics:
     """The statistics of rows whose scores and numbers are complete."""
     sums = _no_sums(n_clusters, n_values, cells.points.shape[1])
-    tally_rows(cells, seats, us, np.zeros(sums.products.shape[-1]), sums)
+    tally_rows(cells, seats, us, np.zeros(sums.apart.shape[-1]), sums)
     return _statistics(sums)
 
 
 def _no_sums(n_clusters: int, n_values: int, d: int) -> Sums:
-    width = padded(n_clusters)
-    return Sums._make(
-        aligned_arrays([(width,), (n_values, width), (n_clusters, d + 1, padded(d + 1))])
-    )
+    n = padded(n_clusters)
+    shapes = [(n,), (n_values, n), (d + 1, d + 1, n), (n_clusters, d + 1, padded(d + 1))]
+    return Sums._make(aligned_arrays(shapes))
 
 
 def _statistics(sums: Sums) -> Statistics:
-    n, d, _ = sums.products.shape
-    lower = sums.products[..., :d]
+    n, d, _ = sums.apart.shape
+    lower = sums.apart[..., :d] + sums.together[..., :n].transpose(2, 0, 1)
     products = np.where(np.tri(d, dtype=bool), lower, lower.swapaxes(1, 2))
-    return Statistics(sums.sizes[:n], np.ascontiguousarray(sums.counts[:, :n].T), products)
+    counts, products = map(np.ascontiguousarray, (sums.counts[:, :n].T, products))
+    return Statistics(sums.sizes[:n], counts, products)

@@ -128,7 +128,7 @@ def _float_format(x: Any) -> tuple[Any, int, int]:
 
 
 def _exp(builder: Any, x: Any) -> Any:
-    """exp(x) = 2**n exp(r) with |r| < 0.35, for x <= 0; zero well before it would be subnormal."""
+    """exp(x) = 2**n exp(r) with |r| < 0.35, for x < 700; zero well before it would be subnormal."""
     integers, fraction, bias = _float_format(x)
     floor = _filled(x.type, -0.5 * bias)
     safe = _maximum(builder, x, floor)

@@ -238,6 +238,4 @@ def _chain_starts(
         if search.filled is not cells:
             drawn = complete(cells, blocked_gibbs.draw_components(vague, as_one, 0, rng), rng)[0]
         pieces = cut(search.points, cells.weights, seats, int(n_pieces), 0, rng)
-        yield tally(
-            drawn, pieces, us, int(pieces.max()) + 1, n_values
-        )
+        yield tally(drawn, pieces, us, int(pieces.max()) + 1, n_values)
