@@ -79,6 +79,8 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
            ['green', 'long']], dtype=object)
     """
 
+    _thorough = False  # the fills come from the chains, and gain nothing from a longer search
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -25,6 +25,7 @@ class UnlabelledModel(RationalModel):
     """The rational model with its label column left missing."""
 
     _growth = 2.0
+    _thorough = True
     _mixture: CorrelatedMixture  # only under "auto"
 
     def __init__(
@@ -102,7 +103,7 @@ class UnlabelledModel(RationalModel):
 
     def _learner(self, n_before: int) -> Learner:
         seed = [self._seed, n_before]
-        return Learner(self._encoder, self._settings, seed, self.n_jobs, self.verbose)
+        return Learner(self._encoder, self._settings, seed, self.n_jobs, self.verbose, self._thorough)
 
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
         new = super()._from_format_1(state)

@@ -12,7 +12,7 @@ from sklearn_rational.categorization.inference.correlated import (
     weigh,
 )
 
-N_GUESSING_STEPS = 5
+N_GUESSING_STEPS = 3
 N_AXES, N_POWERS = 12, 4
 NEARLY_ALL = 0.95
 RARITY_POWER = 0.25  # halfway to the chi-squared distance, in which rare values would dominate

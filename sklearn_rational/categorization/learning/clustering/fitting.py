@@ -46,8 +46,9 @@ N_CHAINS = 8
 CODING_CELLS, CODING_ROWS = 2**21, (400, 20_000)
 SEARCH_WORK, SEARCH_ROWS = 2 * 10**7, (1000, 10_000)
 SWEEP_WORK, N_SWEEPS = 2 * 10**6, (1, 4)
-PIECES_WORK = 6 * 10**7  # for the pieces of a chain's start
-FINER, FINER_WITH_NAMES = 1.5, 3.0  # names are independent in a cluster, so more pieces pay
+PIECES_WORK, FINER = 10**8, 2.5  # for the pieces of a chain's start, and how many a cluster
+EFFORT_ON_NAMES = 2  # times the pieces and the sweeps, as only links join names in a cluster
+FEW_ROWS = 100  # that join a stream under the tuned prior, as a draw would cost more than they do
 NOTABLE = 0.05  # of the weight so far: a call that brings as much is searched as a whole
 CELL_COPIES, CLUSTER_COPIES = 6, 12  # that are in memory at once
 
@@ -61,6 +62,7 @@ class Learner:
     seed: list[int]
     n_jobs: int | None
     verbose: int
+    thorough: bool  # whether the clusters themselves are wanted, and not only the density
 
     def start(self, batch: Batch) -> CorrelatedMixture:
         """The model of these rows alone, with the largest cluster first."""
@@ -172,7 +174,7 @@ class Learner:
         filled = first_guess(cells, prior, earlier, rng)
         points = principal_components(filled, prior, rng)
         search = Search(cells, filled, points, prior, earlier, self.settings.n_clusters, progress)
-        best = search.run(rng)
+        best = search.thorough(rng) if self.thorough or len(earlier.sizes) else search.quick(rng)
         model = replace(
             model,
             prior=best.prior,
@@ -182,9 +184,7 @@ class Learner:
         )
         if len(earlier.sizes) or self.settings.n_clusters:
             return model, [best.own.take(~best.origins.any(axis=1))] * len(model.chains)
-        return model, [
-            *_chain_starts(search, best, len(model.chains), bool(model.coding.named), rng)
-        ]
+        return model, [*_chain_starts(search, best, len(model.chains), _effort(prior), rng)]
 
     def _swept(
         self,
@@ -199,9 +199,11 @@ class Learner:
         (cells, firsts), stats = blocked_gibbs.copies(cells), earlier.followed_by(born)
         if (n_sweeps := self.settings.n_sweeps) is None:
             n_sweeps = np.clip(SWEEP_WORK // (len(cells.weights) * prior.work_a_row), *N_SWEEPS)
+            n_sweeps *= _effort(prior)
         n_sticks = 0 if self.settings.n_clusters else blocked_gibbs.N_STICKS
+        is_drawn = len(firsts) > FEW_ROWS or not len(earlier.sizes)
         for _ in range(1 + n_sweeps * (len(born.sizes) > 0)):
-            prior = prior if len(earlier.sizes) else prior.for_draws(stats, rng)
+            prior = prior.for_draws(stats, rng) if is_drawn else prior
             stats, seats = blocked_gibbs.sweep(cells, prior, earlier, stats, n_sticks, rng)
             progress.advance(0)
         progress.advance(len(firsts))
@@ -219,8 +221,12 @@ class Learner:
         return self._labelled(model.take(np.flatnonzero(members)), batch)
 
 
+def _effort(prior: CorrelatedPrior) -> int:
+    return EFFORT_ON_NAMES if len(prior.discrete.betas) > prior.normal.n_scored else 1
+
+
 def _chain_starts(
-    search: Search, best: Solution, n_chains: int, has_names: bool, rng: np.random.Generator
+    search: Search, best: Solution, n_chains: int, effort: int, rng: np.random.Generator
 ) -> Iterator[Statistics]:
     """Finer cuts of the clusters, as sweeps empty needless ones far sooner than they find new ones.
 
@@ -228,10 +234,9 @@ def _chain_starts(
     solution's own guess is chance, and chains that all kept near it would seem too sure.
     """
     cells, n_values = search.cells, len(best.prior.discrete.shares)
-    n_pieces = FINER * len(best) + 1
-    if has_names:
-        n_pieces = max(FINER_WITH_NAMES * len(best), WIDTH - blocked_gibbs.N_STICKS)
-    n_pieces = min(n_pieces, MOST_PIECES, PIECES_WORK // search.work, np.sqrt(cells.weights.sum()))
+    n_pieces = effort * min(FINER * len(best), PIECES_WORK / search.work)
+    n_pieces = padded(int(n_pieces) + 1) - blocked_gibbs.N_STICKS  # the kernels' lanes cost nothing
+    n_pieces = min(max(n_pieces, len(best)), MOST_PIECES, np.sqrt(cells.weights.sum()))
     seats, drawn, us = best.seats, cells, np.ones(len(cells.weights))
     as_one, vague = tally(search.filled, 0 * seats, us, 1, n_values), search.prior
     for _ in range(n_chains):

@@ -29,6 +29,7 @@ from sklearn_rational.categorization.learning.clustering.cutting import cut
 FIRST_PIECES, MOST_PIECES = 16, 64
 CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
 FIRST_STEPS = (6, 3)  # of EM after a cut, and after each merge
+QUICK_STEPS = (4, 2, 5)
 SPLITTING_STEPS = (30, 10)
 POLISHING_WORK, POLISHING_STEPS = 5 * 10**6, (8, 30)  # the steps are the least and the most
 SPLITTING_WORK, MOST_SPLITS = 10**5, 4  # on so small a table, further splits are tried
@@ -90,31 +91,41 @@ class Search:
         """Of one step of EM, for one cluster."""
         return len(self.cells.weights) * self.prior.work_a_row
 
-    def run(self, rng: np.random.Generator) -> Solution:
+    def quick(self, rng: np.random.Generator) -> Solution:
+        """A rough solution, which is enough to tune the prior and to start the chains."""
+        return self._grown(QUICK_STEPS, rng)
+
+    def thorough(self, rng: np.random.Generator) -> Solution:
         """The most probable solution that was met."""
+        n_polishing = int(np.clip(POLISHING_WORK // self.work, *POLISHING_STEPS))
+        best = self._grown((*FIRST_STEPS, n_polishing), rng)
+        # Early merges are judged under a prior that is still rough, so a few may be wrong.
+        n_splits = 0 if len(self.earlier.sizes) else min(SPLITTING_WORK // self.work, MOST_SPLITS)
+        for _ in range(n_splits):
+            n_pieces, fewest = 1 + int(SPLIT_GROWTH * len(best)), max(1, len(best) - PATIENCE)
+            best = self._round(best, n_pieces, (*SPLITTING_STEPS, n_polishing), fewest, rng)
+        return best
+
+    def _grown(self, n_steps: tuple[int, int, int], rng: np.random.Generator) -> Solution:
+        """The best of rounds from ever more pieces, until most of the pieces are merged away."""
         most = min(MOST_PIECES, int(np.sqrt(self.cells.weights.sum())) + 1)
         n_pieces = max(min(FIRST_PIECES, most), 2 * (self.n_clusters or 0))
-        best = self._round(None, n_pieces, FIRST_STEPS, 1, rng)
+        best = self._round(None, n_pieces, n_steps, 1, rng)
         while (
             not self.n_clusters
             and CROWDED * n_pieces < len(np.unique(best.seats))
             and n_pieces < most
         ):
             n_pieces = min(2 * n_pieces, most)
-            if best is (best := self._round(best, n_pieces, FIRST_STEPS, 1, rng)):
+            if best is (best := self._round(best, n_pieces, n_steps, 1, rng)):
                 break
-        # Early merges are judged under a prior that is still rough, so a few may be wrong.
-        n_splits = 0 if len(self.earlier.sizes) else min(SPLITTING_WORK // self.work, MOST_SPLITS)
-        for _ in range(n_splits):
-            n_pieces, fewest = 1 + int(SPLIT_GROWTH * len(best)), max(1, len(best) - PATIENCE)
-            best = self._round(best, n_pieces, SPLITTING_STEPS, fewest, rng)
         return best
 
     def _round(
         self,
         known: Solution | None,
         n_pieces: int,
-        n_steps: tuple[int, int],
+        n_steps: tuple[int, int, int],
         fewest: int,
         rng: np.random.Generator,
     ) -> Solution:
@@ -129,7 +140,7 @@ class Search:
                 break
             last = self.refined(fewer, n_steps[1])
             best = last if self.n_clusters or last.log_evidence > best.log_evidence else best
-        best = self.refined(best, int(np.clip(POLISHING_WORK // self.work, *POLISHING_STEPS)))
+        best = self.refined(best, n_steps[2])
         return best if known is None or best.log_evidence > known.log_evidence else known
 
     def _cut(self, known: Solution | None, n_pieces: int, rng: np.random.Generator) -> Solution:
