@@ -103,7 +103,9 @@ class UnlabelledModel(RationalModel):
 
     def _learner(self, n_before: int) -> Learner:
         seed = [self._seed, n_before]
-        return Learner(self._encoder, self._settings, seed, self.n_jobs, self.verbose, self._thorough)
+        return Learner(
+            self._encoder, self._settings, seed, self.n_jobs, self.verbose, self._thorough
+        )
 
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
         new = super()._from_format_1(state)

@@ -154,8 +154,8 @@ def test_an_empty_column_keeps_its_gaps_and_says_so():
 
 def test_fills_are_the_mixtures_conditionals(customers):
     X = customers[0]
-    mixture = RationalMixture(random_state=0).fit(X)
-    imputer = RationalImputer(random_state=0).fit(X)
+    mixture, imputer = RationalMixture(), RationalImputer(random_state=0).fit(X)
+    vars(mixture).update(vars(imputer))  # its own fit would search longer, and draw other chains
     gaps = X.assign(region=None, income=np.nan)
     filled = imputer.transform(gaps)
     np.testing.assert_array_equal(filled["region"], mixture.predict_column(gaps, "region").mode())
@@ -235,6 +235,20 @@ def test_slopes_vary_between_tables_as_much_as_they_are_uncertain():
     (slope, _), covariance = np.polyfit(*X[:100].T, 1, cov=True)
     assert np.mean(slopes) == pytest.approx(slope, abs=0.12)
     assert 0.8 < np.std(slopes) / np.sqrt(covariance[0, 0]) < 1.7
+
+
+def test_draws_keep_the_slope_of_a_flag_that_high_outcomes_lose():
+    ratios = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        flag, other = rng.random(600) < 0.5, rng.normal(size=600)
+        outcome = flag + 0.3 * other + rng.normal(size=600)
+        lost = rng.random(600) < 1 / (1 + np.exp(1 - outcome))
+        X = np.column_stack([np.where(lost, np.nan, flag), outcome, other])
+        tables = RationalImputer(random_state=seed).fit(X).draw(X, 8)
+        slopes = [np.polyfit(table[:, 0], outcome, 1)[0] for table in tables]
+        ratios.append(np.mean(slopes) / np.polyfit(flag, outcome, 1)[0])
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
 
 
 def test_a_wide_table_is_filled_through_its_factors():

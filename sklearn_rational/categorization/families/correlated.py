@@ -73,7 +73,7 @@ class NormalInverseWishart(NamedTuple):
         Where the clusters share one shape, this is all the uncertainty of their correlations. The
         ridge is at most a row for each column, as a larger one would hide that uncertainty.
         """
-        fitted = self._with_scale(moments, RIDGES[RIDGES <= len(self.scale)])
+        fitted = self._with_scale(moments, RIDGES[len(self.scale) >= RIDGES])
         n_rows = np.array([fitted.scale_rows + len(self.scale)])
         root = np.linalg.cholesky(fitted.scale) @ _wishart_roots(n_rows, len(self.scale), rng)[0]
         return self._replace(scale=root @ root.T / n_rows)

@@ -24,7 +24,7 @@ from sklearn_rational.categorization.inference.simd import padded
 
 IMPOSSIBLE = -1e300  # the log weight of padding
 WORK_AN_EXP = 8
-MOST_DRAWN_BETA = 1.0  # as vague as the uniform distribution
+MOST_DRAWN_BETA = 0.25  # more would weaken the slopes of binary columns in the draws
 CONCENTRATIONS = np.exp(np.arange(-5, 5, 0.25))
 # The log-normal hyperprior. It is low, as the process is known to favour tiny extra clusters.
 TYPICAL_CONCENTRATION, CONCENTRATION_LOG_SPREAD = 0.1, 0.5

@@ -111,7 +111,7 @@ class CorrelatedPredictive:
         """For each table, the drawn numbers or codes of each gap, under drawn parameters."""
         model, (index, places) = self.model, incomplete_rows(rows, gaps)
         rows = rows.take(index)
-        for c in np.resize(rng.permutation(len(model.chains)), n_draws):
+        for c in np.resize(rng.permutation(len(model.chains)), n_draws).tolist():
             mixture, fills = model.drawn(c, rng), [gap.empty_fill() for gap in gaps]
             for chunk in model.chunks(len(index), 0):
                 drawn = DrawnCells(mixture, rows.take(chunk), rng, marks=False)

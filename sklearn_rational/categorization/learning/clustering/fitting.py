@@ -46,7 +46,7 @@ N_CHAINS = 8
 CODING_CELLS, CODING_ROWS = 2**21, (400, 20_000)
 SEARCH_WORK, SEARCH_ROWS = 2 * 10**7, (1000, 10_000)
 SWEEP_WORK, N_SWEEPS = 2 * 10**6, (1, 4)
-PIECES_WORK, FINER = 10**8, 2.5  # for the pieces of a chain's start, and how many a cluster
+PIECES_WORK, FINER = 2 * 10**8, 2  # for the pieces of a chain's start, and how many a cluster
 EFFORT_ON_NAMES = 2  # times the pieces and the sweeps, as only links join names in a cluster
 FEW_ROWS = 100  # that join a stream under the tuned prior, as a draw would cost more than they do
 NOTABLE = 0.05  # of the weight so far: a call that brings as much is searched as a whole
@@ -77,8 +77,7 @@ class Learner:
         chains, nobody = [prior.no_rows] * n_chains, np.empty(0, np.intp)
         model = CorrelatedMixture(coding, prior, prior.no_rows, np.empty(0), chains, nobody, nobody)
         model = self._labelled(self._with_rows(model, distinct, index), batch)
-        counts = model.clusters.followed_by(*model.chains).counts
-        links = find_links(coding, sample, counts, model.prior.discrete.mean(counts))
+        links = find_links(coding, model.pooled.components, sample)
         model = replace(model, links=with_rows(links, coding, distinct))
         # Equal sizes go by what the clusters hold, which no seed and no order of rows can change.
         counts, sums = model.clusters.counts, model.clusters.products[:, -1]
@@ -184,7 +183,7 @@ class Learner:
         )
         if len(earlier.sizes) or self.settings.n_clusters:
             return model, [best.own.take(~best.origins.any(axis=1))] * len(model.chains)
-        return model, [*_chain_starts(search, best, len(model.chains), _effort(prior), rng)]
+        return model, [*_chain_starts(search, best, len(model.chains), rng)]
 
     def _swept(
         self,
@@ -199,7 +198,7 @@ class Learner:
         (cells, firsts), stats = blocked_gibbs.copies(cells), earlier.followed_by(born)
         if (n_sweeps := self.settings.n_sweeps) is None:
             n_sweeps = np.clip(SWEEP_WORK // (len(cells.weights) * prior.work_a_row), *N_SWEEPS)
-            n_sweeps *= _effort(prior)
+            n_sweeps *= EFFORT_ON_NAMES if _has_names(prior) else 1
         n_sticks = 0 if self.settings.n_clusters else blocked_gibbs.N_STICKS
         is_drawn = len(firsts) > FEW_ROWS or not len(earlier.sizes)
         for _ in range(1 + n_sweeps * (len(born.sizes) > 0)):
@@ -221,12 +220,12 @@ class Learner:
         return self._labelled(model.take(np.flatnonzero(members)), batch)
 
 
-def _effort(prior: CorrelatedPrior) -> int:
-    return EFFORT_ON_NAMES if len(prior.discrete.betas) > prior.normal.n_scored else 1
+def _has_names(prior: CorrelatedPrior) -> bool:
+    return len(prior.discrete.betas) > prior.normal.n_scored
 
 
 def _chain_starts(
-    search: Search, best: Solution, n_chains: int, effort: int, rng: np.random.Generator
+    search: Search, best: Solution, n_chains: int, rng: np.random.Generator
 ) -> Iterator[Statistics]:
     """Finer cuts of the clusters, as sweeps empty needless ones far sooner than they find new ones.
 
@@ -234,9 +233,10 @@ def _chain_starts(
     solution's own guess is chance, and chains that all kept near it would seem too sure.
     """
     cells, n_values = search.cells, len(best.prior.discrete.shares)
-    n_pieces = effort * min(FINER * len(best), PIECES_WORK / search.work)
-    n_pieces = padded(int(n_pieces) + 1) - blocked_gibbs.N_STICKS  # the kernels' lanes cost nothing
-    n_pieces = min(max(n_pieces, len(best)), MOST_PIECES, np.sqrt(cells.weights.sum()))
+    n_pieces = FINER * len(best) + 1
+    if _has_names(best.prior):  # the kernels take no longer for a whole WIDTH of clusters
+        n_pieces = padded(int(EFFORT_ON_NAMES * n_pieces)) - blocked_gibbs.N_STICKS
+    n_pieces = min(n_pieces, MOST_PIECES, PIECES_WORK // search.work, np.sqrt(cells.weights.sum()))
     seats, drawn, us = best.seats, cells, np.ones(len(cells.weights))
     as_one, vague = tally(search.filled, 0 * seats, us, 1, n_values), search.prior
     for _ in range(n_chains):

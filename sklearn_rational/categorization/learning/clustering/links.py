@@ -11,7 +11,7 @@ end is left out of a row's density.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, logsumexp, softmax
 
 from sklearn_rational._storage import record
 from sklearn_rational._typing import FloatArray, IntArray
@@ -20,8 +20,9 @@ from sklearn_rational.categorization.learning.clustering.coding import Coding
 from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 
-STRENGTHS = 4.0 ** np.arange(-1, 5)  # tried for the shape of the gamma prior
+STRENGTHS = 5.0 ** np.arange(-2, 4)  # tried for the shape of the gamma prior
 MOST_VALUES, MOST_ROWS = 1024, 8192  # among which links are sought, as the cost is quadratic
+N_SCALINGS = 4  # steps of iterative scaling for the ratios
 TINY = 1e-100
 
 
@@ -35,24 +36,25 @@ class Link(NamedTuple):
     counts: FloatArray  # (n_parent_values, n_child_values) of the rows that hold both
 
 
-def find_links(coding: Coding, batch: Batch, counts: FloatArray, means: FloatArray) -> list[Link]:
-    """The links, parents first and with no rows yet, beyond clusters of these counts and means."""
+def find_links(coding: Coding, components: Components, batch: Batch) -> list[Link]:
+    """The links that these clusters leave to be explained, parents first and with no rows yet."""
     widths = np.diff(coding.starts)
     columns = np.flatnonzero([c.slot >= 0 and len(c.levels) > 1 for c in coding.columns])
     columns = columns[columns >= coding.n_unmodelled]
     columns = columns[np.argsort(widths[columns], kind="stable")]
     columns = np.sort(columns[widths[columns].cumsum() <= MOST_VALUES])
-    n_scored = np.count_nonzero(columns < len(coding.scored))
+    n_scored = int(np.sum(columns < len(coding.scored)))
     if len(columns) <= max(n_scored, 1):
         return []
     slots, widths = [coding.columns[j].slot for j in columns], widths[columns]
     codes, weights = batch.rows.codes[:MOST_ROWS, slots], batch.weights[:MOST_ROWS, None]
     hot = np.hstack([codes[:, [j]] == np.arange(width) for j, width in enumerate(widths)])
-    values, starts = np.r_[tuple(map(coding.values_of, columns))], widths.cumsum() - widths
+    values, starts = np.r_[tuple(map(coding.values_of, columns.tolist()))], widths.cumsum() - widths
     names, firsts = slice(starts[n_scored], None), starts[n_scored:] - starts[n_scored]
     met = hot.T @ (hot[:, names] * weights)
     totals = np.add.reduceat(met, firsts, axis=1).repeat(widths[n_scored:], axis=1)
-    expected = totals * _given_parent(counts[:, values], means[:, values[names]])
+    means = np.exp(components.log_probabilities[values[names]])
+    expected = totals * (_memberships(components, values) @ means.T)
     gains = np.zeros((len(STRENGTHS), len(columns), len(columns)))
     for gain, shape in zip(gains, STRENGTHS, strict=True):
         # The log odds of a negative binomial count against a Poisson one.
@@ -67,9 +69,9 @@ def find_links(coding: Coding, batch: Batch, counts: FloatArray, means: FloatArr
     ]
 
 
-def _given_parent(counts: FloatArray, means: FloatArray) -> FloatArray:
-    """P(child's value | parent's value) by the clusters alone, which are on the first axes."""
-    return ((counts + TINY) / (counts + TINY).sum(axis=0)).T @ means
+def _memberships(components: Components, values: IntArray | slice) -> FloatArray:
+    """P(cluster | value), (n_values, n_clusters)."""
+    return softmax(components.log_probabilities[values] + components.log_weights, axis=1)
 
 
 def _best_forest(gains: FloatArray, n_roots: int) -> list[tuple[int, int]]:
@@ -93,7 +95,8 @@ def with_rows(links: list[Link], coding: Coding, batch: Batch) -> list[Link]:
         if link.parent in widths and link.child in widths:
             n, m = widths[link.parent] + 1, widths[link.child] + 1
             parents, children = batch.rows.codes[:, [link.parent, link.child]].T - MISSING
-            counts = np.bincount(parents * m + children, batch.weights, n * m).reshape(n, m)[1:, 1:]
+            pairs = np.bincount(parents * m + children, batch.weights, n * m)
+            counts = pairs.reshape(n, m)[1:, 1:].astype(float)
             counts[tuple(map(slice, link.counts.shape))] += link.counts
             result.append(link._replace(counts=counts))
     return result
@@ -118,7 +121,6 @@ class LinkedMixture:
         self,
         coding: Coding,
         components: Components,
-        counts: FloatArray,
         links: list[Link],
         rng: np.random.Generator | None = None,
     ) -> None:
@@ -127,12 +129,14 @@ class LinkedMixture:
         for link in links:
             parent, child = coding.column_of_slot[link.parent], coding.column_of_slot[link.child]
             means = np.exp(components.log_probabilities[coding.values_of(child)])
-            shares = _given_parent(counts[:, coding.values_of(parent)], means.T[: len(counts)])
+            seated = _memberships(components, coding.values_of(parent))
+            seated *= link.counts.sum(axis=1, keepdims=True)
             met = link.counts + link.strength
             met = met if rng is None else rng.gamma(met) + TINY
-            ratios = np.ones(np.add(met.shape, 1))
-            ratios[:-1, :-1] = met / (link.counts.sum(axis=1)[:, None] * shares + link.strength)
-            normalisers = ratios[:, :-1] @ means
+            ratios, normalisers = np.ones(np.add(met.shape, 1)), np.ones((len(met) + 1, 1))
+            for _ in range(N_SCALINGS):
+                ratios[:-1, :-1] = met / ((seated / normalisers[:-1]) @ means.T + link.strength)
+                normalisers = ratios[:, :-1] @ means
             logs.append(-np.log(normalisers[:-1]))
             self.tilts.append(Tilt(parent, child, ratios, normalisers[:, : components.n_clusters]))
         self._firsts = np.cumsum([len(part) for part in logs])

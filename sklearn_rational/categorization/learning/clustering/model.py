@@ -54,13 +54,13 @@ class CorrelatedMixture:
         stats = Statistics.followed_by(*partitions)
         weights = np.append(stats.sizes / len(partitions), self.prior.concentration)
         components = self.prior.components(stats.with_room(len(weights)), weights)
-        return LinkedMixture(self.coding, components, stats.counts, links)
+        return LinkedMixture(self.coding, components, links)
 
     def drawn(self, chain: int, rng: np.random.Generator) -> LinkedMixture:
         """The clusters of one chain, with all their parameters drawn from the posterior."""
         stats = self.chains[chain]
         components = draw_components(self.prior.for_draws(stats, rng), stats, 0, rng)
-        return LinkedMixture(self.coding, components, stats.counts, self.links, rng)
+        return LinkedMixture(self.coding, components, self.links, rng)
 
     def chunks(self, n_rows: int, numbers_a_row: int) -> list[slice]:
         """Slices of rows for which that many numbers, and the cells, take little memory."""
