@@ -79,7 +79,9 @@ def test_a_numeric_conditional_is_the_ratio_of_densities(customers, fitted, colu
     grid = np.linspace(max(low, 1), high, 400)
     joint = fitted.score_samples(row.loc[row.index.repeat(400)].assign(**{column: grid}))
     density = np.exp(joint - fitted.score_samples(row.assign(**{column: np.nan})))
-    np.testing.assert_allclose(distribution.pdf(grid)[0], density, rtol=1e-6)
+    # Whether the claims are 0 is a score, and a missing score is summed out as if it were normal.
+    rtol = 1e-4 if column == "claims" else 1e-6
+    np.testing.assert_allclose(distribution.pdf(grid)[0], density, rtol=rtol)
     cdf = distribution.cdf([grid[0], high])[0]
     assert trapezoid(density, grid) == pytest.approx(cdf[1] - cdf[0], abs=1e-3)
     assert cdf[1] == pytest.approx(0.95, abs=2e-3)

@@ -24,7 +24,7 @@ from sklearn_rational.categorization.inference.simd import padded
 
 IMPOSSIBLE = -1e300  # the log weight of padding
 WORK_AN_EXP = 8
-MOST_DRAWN_BETA = 0.25  # more would weaken the slopes of binary columns in the draws
+VAGUENESS = 10  # added to 1 / beta, times the share of gaps
 CONCENTRATIONS = np.exp(np.arange(-5, 5, 0.25))
 # The log-normal hyperprior. It is low, as the process is known to favour tiny extra clusters.
 TYPICAL_CONCENTRATION, CONCENTRATION_LOG_SPREAD = 0.1, 0.5
@@ -133,18 +133,20 @@ class CorrelatedPrior:
         prior = replace(self, concentration=float(alphas[scores.argmax()]), discrete=discrete)
         return replace(prior, normal=self.normal.improved(prior._standardised(stats)[0])).as_given()
 
-    def for_draws(self, stats: Statistics, rng: np.random.Generator) -> "CorrelatedPrior":
-        """A vaguer prior, with the shape that the clusters share drawn anew. Given numbers hold.
+    def for_gaps(self, gap_shares: FloatArray | float) -> "CorrelatedPrior":
+        """The prior under which to draw discrete columns of which these shares are missing.
 
-        The tuned prior shrinks a weak effect to nothing. That is the best guess, but draws under
-        it would make the effect seem absent for certain.
+        A tuned beta shrinks weak effects to nothing. That is the best guess, but cells drawn
+        under it would make those effects seem absent for certain.
         """
-        given, betas, normal = self.given, self.discrete.betas, self.normal
-        betas = np.where(np.isnan(given.betas), betas.clip(max=MOST_DRAWN_BETA), betas)
-        prior = replace(self, discrete=self.discrete._replace(betas=betas))
-        if not len(normal.scale) or not np.isnan(given.variances).all():
-            return prior
-        return replace(prior, normal=normal.with_drawn_scale(prior._standardised(stats)[0], rng))
+        betas = 1 / (1 / self.discrete.betas + VAGUENESS * gap_shares)
+        return replace(self, discrete=self.discrete._replace(betas=betas)).as_given()
+
+    def with_drawn_scale(self, stats: Statistics, rng: np.random.Generator) -> "CorrelatedPrior":
+        """With the shape that the clusters share drawn anew, unless the user has given it."""
+        if not len(self.normal.scale) or not np.isnan(self.given.variances).all():
+            return self
+        return replace(self, normal=self.normal.with_drawn_scale(self._standardised(stats)[0], rng))
 
     def as_given(self) -> "CorrelatedPrior":
         """With each number that the user has fixed."""

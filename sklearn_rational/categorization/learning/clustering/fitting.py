@@ -37,6 +37,7 @@ from sklearn_rational.categorization.learning.clustering.model import Correlated
 from sklearn_rational.categorization.learning.clustering.prior import first_prior, widened
 from sklearn_rational.categorization.learning.clustering.search import MOST_PIECES, Search, Solution
 from sklearn_rational.categorization.learning.pooling import pooled
+from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.settings import Settings
 from sklearn_rational.categorization.tables.batch import Batch
 from sklearn_rational.categorization.tables.encoder import Encoder
@@ -200,9 +201,10 @@ class Learner:
             n_sweeps = np.clip(SWEEP_WORK // (len(cells.weights) * prior.work_a_row), *N_SWEEPS)
             n_sweeps *= EFFORT_ON_NAMES if _has_names(prior) else 1
         n_sticks = 0 if self.settings.n_clusters else blocked_gibbs.N_STICKS
-        is_drawn = len(firsts) > FEW_ROWS or not len(earlier.sizes)
+        if is_drawn := len(firsts) > FEW_ROWS or not len(earlier.sizes):
+            prior = prior.for_gaps((cells.values == MISSING).mean(axis=0))
         for _ in range(1 + n_sweeps * (len(born.sizes) > 0)):
-            prior = prior.for_draws(stats, rng) if is_drawn else prior
+            prior = prior.with_drawn_scale(stats, rng) if is_drawn else prior
             stats, seats = blocked_gibbs.sweep(cells, prior, earlier, stats, n_sticks, rng)
             progress.advance(0)
         progress.advance(len(firsts))

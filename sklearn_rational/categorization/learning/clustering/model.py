@@ -17,6 +17,7 @@ from sklearn_rational.categorization.tables.batch import Batch
 
 NUMBERS_A_CHUNK, FEWEST_ROWS = 2**21, 128
 CODING_COPIES = 4  # of a cell, while it is being coded
+MANY_GAPS = 0.4  # the share for which draws allow, whatever the table that they fill
 FORGOTTEN = 0.05  # the share of a row's weight to which a cluster fades before it is dropped
 
 
@@ -59,8 +60,8 @@ class CorrelatedMixture:
     def drawn(self, chain: int, rng: np.random.Generator) -> LinkedMixture:
         """The clusters of one chain, with all their parameters drawn from the posterior."""
         stats = self.chains[chain]
-        components = draw_components(self.prior.for_draws(stats, rng), stats, 0, rng)
-        return LinkedMixture(self.coding, components, self.links, rng)
+        prior = self.prior.for_gaps(MANY_GAPS).with_drawn_scale(stats, rng)
+        return LinkedMixture(self.coding, draw_components(prior, stats, 0, rng), self.links, rng)
 
     def chunks(self, n_rows: int, numbers_a_row: int) -> list[slice]:
         """Slices of rows for which that many numbers, and the cells, take little memory."""
