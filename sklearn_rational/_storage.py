@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Record = TypeVar("Record", bound=type)
 _CLASSES: dict[str, type] = {}
@@ -80,8 +80,14 @@ class StorableEstimator(BaseEstimator):
             )
         if version == 1:
             state = self._from_format_1(state)
+        elif version == 2:
+            state = self._from_format_2(state)
         super().__setstate__({key: _from_plain(value) for key, value in state.items()})
 
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
         """Turn a state of format 1, whose records are still dicts, into today's."""
+        return state
+
+    def _from_format_2(self, state: dict[str, Any]) -> dict[str, Any]:
+        """The same for format 2."""
         return state

@@ -45,10 +45,8 @@ def fitted_attributes(model: Model | SourceModel, channels: Channels) -> dict[st
 
 def _calm_variance(model: Model) -> FloatArray:
     """Each channel's noise with all chains off; that of a count follows from its rate."""
-    variance, n = model.background.noise[0], model.n_gaussian
-    if len(model.rotation.mirrors):
-        variance = (model.rotation.undo(np.diag(np.sqrt(variance))) ** 2).sum(axis=1)
-    return np.append(variance, (model.baseline * (1 + model.dispersion))[n:])
+    counts = (model.baseline * (1 + model.dispersion))[model.n_gaussian :]
+    return np.append(model.calm_noise, counts)
 
 
 def _degrees_of_freedom(model: Model) -> float:

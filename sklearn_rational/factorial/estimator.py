@@ -20,7 +20,7 @@ from sklearn_rational.factorial.attributes import fitted_attributes
 from sklearn_rational.factorial.emissions.channels import KINDS, Channels, measure_channels
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.emissions.sources import SourceModel
-from sklearn_rational.factorial.migration import from_format_1
+from sklearn_rational.factorial.migration import from_format_1, from_format_2
 from sklearn_rational.factorial.prediction import FilterState
 from sklearn_rational.factorial.search.fitting import count_probabilities, fit_additive
 from sklearn_rational.factorial.search.ica import fit_sources
@@ -271,8 +271,9 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
         """Return the separated sources given all steps, of shape (n_steps, max(n_chains_, 1)).
 
         Under ``likelihood="ica"`` they are the posterior mean amplitudes, near zero where a chain
-        is off. Otherwise they are the output of :meth:`transform` with ``causal=False``. The
-        parameters are those of :meth:`transform`.
+        is off. Otherwise they are the output of :meth:`transform` with ``causal=False``, but a
+        gradual chain rises and falls through fractions. The parameters are those of
+        :meth:`transform`.
         """
         readings, proba = self._read(X, lengths), self.output == "proba"
         return self._columns(prediction.smooth_sources(readings, self._model, proba))
@@ -438,6 +439,9 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
 
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
         return from_format_1(state)
+
+    def _from_format_2(self, state: dict[str, Any]) -> dict[str, Any]:
+        return from_format_2(state)
 
     def _fit(self, X: FloatArray, starts: BoolArray) -> None:
         check_choice("likelihood", self.likelihood, "auto", *KINDS, "ica")

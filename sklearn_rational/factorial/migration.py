@@ -1,4 +1,7 @@
-"""Models stored in format 1, whose noise was Student-t around a fixed baseline."""
+"""Models stored in earlier formats.
+
+In format 1 the noise was Student-t around a fixed baseline. In format 2 no chain was gradual.
+"""
 
 from typing import Any
 
@@ -41,6 +44,14 @@ def from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"_channels": channels, "_model": model, "channel_kinds_": channels.kind_names}
 
 
+def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
+    model = state.get("_model", {})
+    if "groups" not in model:
+        return state
+    groups = model["groups"] | _sharp(len(model["groups"]["copies"]))
+    return state | {"_model": model | {"groups": groups}}
+
+
 def _additive(old: dict[str, Any], whitening: FloatArray | None, spike_rate: float) -> Model:
     noise, n = old["noise"], len(old["baseline"] if whitening is None else whitening)
     # With shared noise, the plain channels were stored after the whitened ones.
@@ -59,10 +70,17 @@ def _additive(old: dict[str, Any], whitening: FloatArray | None, spike_rate: flo
     weights, copies = rotation.apply(weights.T).T, np.ones(n_chains, int)
     rates, geometric = (old["on_rate"], old["stay_rate"]), np.zeros((n_chains, 2))
     # The noise grew with the load at once, which the size of a run makes up for at a switch.
-    groups = Groups(weights, copies, *rates, geometric, load_noise / 2, load_noise)
+    groups = Groups(
+        weights, copies, *rates, geometric, load_noise / 2, load_noise, **_sharp(n_chains)
+    )
     background = Background(np.zeros((2, n)), 0 * noise, noise, np.zeros(n), np.zeros(n))
     regime_rates, floor = np.tile(shares, (len(shares), 1)), np.full(n, -np.inf)
     return Model(groups, rotation.apply(baseline), background, rotation, regime_rates, 0.0, floor)
+
+
+def _sharp(n_groups: int) -> dict[str, np.ndarray]:
+    """The fields of groups that switch in one step."""
+    return {"grades": np.ones(n_groups, int), "pace": np.ones((n_groups, 3))}
 
 
 def _diagonalise(covariance: FloatArray) -> tuple[Rotation, FloatArray]:

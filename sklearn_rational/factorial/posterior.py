@@ -115,15 +115,16 @@ def _start(
 ) -> tuple[ChainState, Priors]:
     """The sampler's state on the model's best path, and the priors in its rotated channels.
 
-    The path fixes each step's variances, which steps are spikes, and what a lag or a blurred
-    reading hides of a switch.
+    The path fixes each step's variances, which steps are spikes, and what a ramp, a lag or a
+    blurred reading hides of a switch.
     """
     if isinstance(model, SourceModel):
         return ICA.decoded(readings, model), priors
     path = path or decoding.best_path(readings, model, decoding.QUICK)[0]
     background, n = model.background, model.n_gaussian
     given = Conditional(readings, model, path)
-    sharp = given.residual() + given.baseline[:, None] + given.groups.weights.T @ path.counts
+    n_on = np.ceil(path.counts).astype(np.int8)
+    sharp = given.residual() + given.baseline[:, None] + given.groups.weights.T @ n_on
     counts = np.where(path.regime < len(background.noise), readings.values[n:], np.nan)
     noise, drift = given.variances(background)
     noise[~background.moves] += drift[~background.moves]
@@ -134,7 +135,7 @@ def _start(
     )  # a spike has no reading, and no variance
     state = Additive(
         readings._replace(values=np.vstack([sharp, counts])),
-        _in_turn(path.counts, model.groups.copies),
+        _in_turn(n_on, model.groups.copies),
         model.groups.untied().weights,
         model.baseline,
         Disturbances(noise, drift, background.memory, background.spread),

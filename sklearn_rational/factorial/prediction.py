@@ -44,15 +44,27 @@ def smooth_chains(readings: Readings, model: Model | SourceModel, proba: bool) -
         return on if proba else on > 0.5
     if proba:
         return decoding.on_probabilities(readings, model)
-    path = decoding.best_path(readings, model, decoding.THOROUGH._replace(maximise=True))[0]
-    return decoding.chains_of(path.shown, model.groups.copies)
+    return _best_levels(readings, model) > 0
 
 
 def smooth_sources(readings: Readings, model: Model | SourceModel, proba: bool) -> np.ndarray:
     """What multiplies each chain's weights, given all the steps."""
     if isinstance(model, SourceModel):
         return propagation.smooth_sources(readings, model).sources
-    return smooth_chains(readings, model, proba)
+    if not proba:
+        return _best_levels(readings, model)
+    sources, is_gradual = (
+        decoding.on_probabilities(readings, model),
+        model.groups.untied().grades > 1,
+    )
+    if is_gradual.any():
+        sources[is_gradual] = _best_levels(readings, model)[is_gradual]
+    return sources
+
+
+def _best_levels(readings: Readings, model: Model) -> np.ndarray:
+    path = decoding.best_path(readings, model, decoding.THOROUGH._replace(maximise=True))[0]
+    return decoding.chains_of(path.shown, model.groups.copies)
 
 
 def smooth_background(readings: Readings, model: Model | SourceModel) -> FloatArray:

@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
-from sklearn_rational.factorial.emissions.model import RAREST, Groups, Model
+from sklearn_rational.factorial.emissions.model import RAREST, Groups, Model, gradual_transitions
 from sklearn_rational.factorial.emissions.sources import SourceModel, draw_variances
 
 
@@ -15,15 +15,13 @@ def simulate(
     """The values and chains of a window cut from the running additive model, without spikes."""
     groups, background, n = model.groups, model.background, model.n_gaussian
     chains = groups.untied()
-    states = _draw_states(chains, n_steps, rng)
+    states = _draw_levels(chains, n_steps, rng)
     regime, starts = _draw_regimes(model.regime_rates, n_steps, rng), np.arange(n_steps) == 0
     weights, lag = chains.weights[:, :n].T, background.lag[:, None]
-    moves = np.diff(states, prepend=states[:, :1], axis=1) * (2.0 * states - 1)
+    moves = np.diff(states, prepend=states[:, :1], axis=1)
 
-    sizes = np.sqrt(chains.size_variance)[:, None] * rng.normal(size=moves.shape)
-    shocks = rng.normal(0, np.sqrt(background.drift[regime].T)) + (1 - lag) * weights @ (
-        moves * sizes
-    )
+    sizes = rng.normal(0, np.sqrt(chains.size_variance[:, None] * np.abs(moves)))
+    shocks = rng.normal(0, np.sqrt(background.drift[regime].T)) + (1 - lag) * weights @ sizes
     level = draw_background(shocks, background.memory, background.spread, starts, rng)
     level += model.baseline[:n, None]
     floor = model.floor[:, None]
@@ -44,7 +42,7 @@ def simulate(
         if dispersion:
             rate[:] = rng.gamma(rate / dispersion, dispersion)
     events = rng.poisson(rates)
-    return np.vstack([gaussian, np.where(is_binary[n:, None], events > 0, events)]), states
+    return np.vstack([gaussian, np.where(is_binary[n:, None], events > 0, events)]), states > 0
 
 
 def draw_background(
@@ -64,8 +62,12 @@ def draw_background(
     return level
 
 
-def _draw_states(chains: Groups, n_steps: int, rng: np.random.Generator) -> BoolArray:
-    states = prior.draw_window(chains.on_rate, chains.stay_rate, n_steps, rng)
+def _draw_levels(chains: Groups, n_steps: int, rng: np.random.Generator) -> FloatArray:
+    states = 1.0 * prior.draw_window(chains.on_rate, chains.stay_rate, n_steps, rng)
+    for m in np.flatnonzero(chains.grades > 1):
+        rates, shares = gradual_transitions(chains, int(m))
+        path = _draw_markov(rates, rng.choice(len(shares), p=shares), n_steps, rng)
+        states[m] = chains.levels[m, path] / chains.grades[m]
     for m in np.flatnonzero(chains.duration[:, 1]):  # these runs are log-normal, not geometric
         t = 0 if states[m, 0] else int(rng.geometric(chains.on_rate[m]))
         states[m] = False
@@ -79,14 +81,18 @@ def _draw_states(chains: Groups, n_steps: int, rng: np.random.Generator) -> Bool
 def _draw_regimes(rates: FloatArray, n_steps: int, rng: np.random.Generator) -> IntArray:
     """The regimes' chain as it is seen when the spikes, its last state, are cut out."""
     after_spike = rates[-1, :-1] / rates[-1, :-1].sum()
-    rates = rates[:-1, :-1] + np.outer(rates[:-1, -1], after_spike)
+    return _draw_markov(rates[:-1, :-1] + np.outer(rates[:-1, -1], after_spike), 0, n_steps, rng)
+
+
+def _draw_markov(rates: FloatArray, z: int, n_steps: int, rng: np.random.Generator) -> IntArray:
+    """A Markov chain that starts in state z, one stay at a time."""
     leaving = np.cumsum(rates * (1 - np.eye(len(rates))), axis=1)
-    regime, z, t = np.empty(n_steps, int), 0, 0
+    path, t = np.empty(n_steps, int), 0
     while t < n_steps:
         length = int(rng.geometric(np.clip(leaving[z, -1], RAREST, 1)))
-        regime[t : t + length] = z
+        path[t : t + length] = z
         z, t = int(np.searchsorted(leaving[z], rng.random() * leaving[z, -1])), t + length
-    return regime
+    return path
 
 
 def simulate_sources(

@@ -11,6 +11,8 @@ from scipy.linalg import block_diag
 from sklearn_rational.factorial.emissions.model import Background, Groups, Model, Rotation
 from sklearn_rational.factorial.inference import decoding, kalman
 from sklearn_rational.factorial.inference.decoding import Effort
+from sklearn_rational.factorial.prior import FixedHyperparameters
+from sklearn_rational.factorial.search.rates import fit_rates
 from sklearn_rational.factorial.series import SPIKE_SCALE, Readings
 from sklearn_rational.factorial.simulation import simulate
 
@@ -35,6 +37,7 @@ def build(n_groups=2, n_gaussian=2, n_counts=0, regime_rates=((1, 0), (1, 0)), *
     groups = Groups(
         weights, np.ones(n_groups, int), rng.uniform(0.1, 0.3, n_groups),
         rng.uniform(0.6, 0.9, n_groups), np.zeros((n_groups, 2)), none, none,
+        np.ones(n_groups, int), np.ones((n_groups, 3)),
     )  # fmt: skip
     background = Background(np.zeros((2, n_gaussian)), 0 * noise, noise, *np.zeros((2, n_gaussian)))
     return Model(
@@ -60,6 +63,25 @@ def chain_probability(path, a, b, duration):
         p_on = b if before else a
         total, age = total * (p_on if now else 1 - p_on), age + 1 if now == before else 1
     return total
+
+
+def ramp_probabilities(n_steps, a, b, grades, pace):
+    """P(path) for each path of a gradual chain, by following it from grade to grade."""
+    states = [(level, 1) for level in range(grades)] + [(grades - i, -1) for i in range(grades)]
+    table = np.zeros((len(states), len(states)))
+    for i, (level, sign) in enumerate(states):
+        going, moved = 1.0, 0
+        while not moved or (level + sign * moved) % grades:
+            stop = pace[min(moved, 2)] if moved or level % grades else (b if level else 1 - a)
+            table[i, states.index((level + sign * moved, sign))] = going * stop
+            going, moved = going * (1 - stop), moved + 1
+        table[i, states.index((level + sign * moved, -sign))] = going
+    first, chances = np.linalg.matrix_power(table, 2**12)[0], {}
+    for path in product(range(len(states)), repeat=n_steps):
+        if chance := first[path[0]] * table[path[:-1], path[1:]].prod():
+            levels = tuple(states[i][0] / grades for i in path)
+            chances[levels] = chances.get(levels, 0) + chance
+    return chances
 
 
 def gaussian_density(y, model, counts, regimes, fractions):
@@ -134,7 +156,10 @@ def enumerate_paths(readings, model):
     paths = list(product([0, 1], repeat=n_steps))
     rates = zip(groups.on_rate, groups.stay_rate, groups.duration, strict=True)
     chances = [{path: chain_probability(path, *each) for path in paths} for each in rates]
-    for chains in product(paths, repeat=len(owner)):
+    for m in np.flatnonzero(groups.grades > 1):
+        ramp = groups.on_rate[m], groups.stay_rate[m], groups.grades[m], groups.pace[m]
+        chances[m] = ramp_probabilities(n_steps, *ramp)
+    for chains in product(*(chances[m] for m in owner)):
         counts = tuple(map(tuple, (owner == np.arange(len(chances))[:, None]) @ np.array(chains)))
         chance = np.prod([chances[m][path] for m, path in zip(owner, chains, strict=True)])
         priors[counts] = priors.get(counts, 0) + chance
@@ -143,12 +168,14 @@ def enumerate_paths(readings, model):
         if chance := model.regime_rates[(0, *regimes[:-1]), regimes].prod():
             for counts, prior in priors.items():
                 joint = chance * prior * density(readings, model, np.array(counts), regimes)
-                total, on = total + joint, on + joint * decoding.chains_of(counts, groups.copies)
+                total += joint
+                on += joint * (decoding.chains_of(counts, groups.copies) > 0)
     return total, on / total
 
 
 REGIMES = (0.7, 0.2, 0.1), (0.3, 0.6, 0.1), (0.5, 0.2, 0.3)
 MOVING = {"memory": [[1.0, 1.2], [0.0, -0.5]], "drift": 0.2, "spread": 0.7}
+GRADUAL = {"n_groups": 1, "grades": 4, "pace": [0.5, 0.3, 0.6]}
 # The steps for which the beam is exact: a merge loses the background and the ages of all but one.
 TERMS = {
     "plain": (4, {}),
@@ -170,6 +197,9 @@ TERMS = {
     "size": (2, {"n_gaussian": 1, "memory": [[1], [0]], "drift": 0.1, "size_variance": [0.3, 0.1]}),
     "size in two channels": (3, {"n_groups": 1, "size_variance": 0.3}),
     "lag": (2, {"lag": [0.6, 0.0]}),
+    "ramps": (3, {**GRADUAL, "chain_noise": 0.2, "size_variance": 0.3}),
+    "ramps beside a sharp chain": (3, {**GRADUAL, "n_groups": 2, "grades": [3, 1]}),
+    "ramps in counts": (3, {**GRADUAL, "n_gaussian": 1, "n_counts": 2}),
     "durations": (2, {"duration": [[0.5, 0.6], [0.0, 0.0]]}),
 }
 
@@ -188,6 +218,34 @@ def test_the_beam_matches_enumeration(name):
     if not model.blur:  # a blurred switch is reported at the step that shows most of it
         assert_allclose(filtered.probabilities[:, -1], on[:, -1], atol=1e-6)
         assert_allclose(decoding.on_probabilities(readings, model, EXHAUSTIVE), on, atol=1e-5)
+
+
+def test_drawn_paths_follow_the_posterior():
+    model = build(n_groups=1, n_gaussian=0, n_counts=2, weights=0.4)
+    readings, n_draws = draw(model, 4, seed=3)[0], 4000
+    luck = np.random.default_rng(0).random((n_draws, 4))
+    drawn = [path.counts[0] for path in decoding.trace_paths(readings, model, luck, EXHAUSTIVE)[0]]
+    paths, rates = np.array(list(product([0, 1], repeat=4))), model.groups[2:5]
+    joint = [
+        chain_probability(path, *(field[0] for field in rates))
+        * density(readings, model, path[None], [0] * 4)
+        for path in paths
+    ]
+    shares = (np.array(drawn[1:]) == paths[:, None]).all(axis=2).mean(axis=1)
+    assert max(joint) < 0.7 * sum(joint)
+    assert_allclose(shares, joint / np.sum(joint), atol=2 / np.sqrt(n_draws))
+
+
+def test_a_ramp_is_refitted_under_the_law_that_the_beam_uses():
+    path = (0, 0.25, 0.25, 1, 1, 0)
+    groups, given = build(**GRADUAL).groups, FixedHyperparameters(1.0, 1.0, 1.0)
+    groups, _, log_path = fit_rates(groups, np.array([path]), np.arange(6) == 0, given, timed=True)
+    ramp = groups.on_rate[0], groups.stay_rate[0], 4, groups.pace[0]
+    expected = 1 - ramp[0]  # in a refit, a series comes from off
+    for piece in (path[:4], path[3:]):
+        expected *= ramp_probabilities(len(piece), *ramp)[piece]
+        expected /= ramp_probabilities(1, *ramp)[piece[:1]]
+    assert log_path[0] == pytest.approx(np.log(expected))
 
 
 @pytest.mark.parametrize(
@@ -235,6 +293,7 @@ SIMULATED = {
     "chain_noise": {"chain_noise": 0.2},
     "size_variance": {"size_variance": 0.3},
     "duration": {"duration": [1.5, 0.4]},
+    "pace": {"grades": [6, 1], "pace": [0.5, 0.3, 0.6], "noise": 0.03},
     "noise": {"regime_rates": ((0.9, 0.1, 0), (0.2, 0.8, 0), (1, 0, 0))},
     "weights": {"n_counts": 2, "copies": [2, 1], "noise": 0.1},
 }

@@ -105,6 +105,16 @@ def test_noise_that_lingers(n_chains):
     assert not n_chains or agreement(states, model.transform(X + noise)) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_season_is_one_factor_among_few_channels(seed):
+    weights, loadings = [[2, 0, 1], [0, 2, -1]], np.array([1.5, -0.3, 0.6])
+    X, states = make_on_off_sources(1500, weights=weights, noise=0.3, random_state=seed)
+    season = np.sin(np.arange(1500) / 80)[:, None] * loadings
+    model = InfiniteFactorialHMM(causal=False, random_state=0).fit(X + season)
+    assert agreement(states, model.transform(X + season)) > 0.98
+    assert len(model._model.rotation.mirrors) == model._model.background.moves.sum() == 1
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_faint_chains_are_not_taken_for_colour(seed):
     X, _ = make_on_off_sources(

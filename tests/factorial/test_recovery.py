@@ -169,6 +169,16 @@ def test_counts(rng):
     recover(rng.poisson(rates), states, positive=True)
 
 
+def test_the_rates_of_a_chain_behind_sparse_counts(rng):
+    rates, states = make_on_off_sources(
+        10_000, weights=[[0.3] * 4], baseline=0.05, noise=0, on_rate=0.03, stay_rate=0.85,
+        random_state=0,
+    )  # fmt: skip
+    model = InfiniteFactorialHMM("poisson", output="proba", random_state=0)
+    assert model.fit_transform(rng.poisson(rates)).mean() == pytest.approx(states.mean(), rel=0.1)
+    assert_allclose([model.on_rate_, 1 - model.stay_rate_], [[0.03], [0.15]], rtol=0.2)
+
+
 def test_no_chain_is_spent_on_drift(rng):
     X, states = make_on_off_sources(
         weights=[[60], [150], [2000]], baseline=50, noise=0, random_state=1

@@ -7,6 +7,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from sklearn_rational import (
     InfiniteFactorialHMM,
@@ -60,6 +61,10 @@ def write_series_models():
     X += 0.03 * rng.normal(size=X.shape).cumsum(axis=0)
     cases = {
         "additive": (np.column_stack([X, rng.poisson(0.3 + 3 * chains[:, 0])]), "auto"),
+        "gradual": (
+            uniform_filter1d(chains[:, :1], 12, axis=0) + rng.normal(0, 0.02, (600, 1)),
+            "auto",
+        ),
         "ica": (datasets.make_cocktail_party(600, random_state=0)[0], "ica"),
     }
     for name, (X, likelihood) in cases.items():

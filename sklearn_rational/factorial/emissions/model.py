@@ -10,7 +10,8 @@ first channels are Gaussian. After ``Rotation`` has given each shared factor a c
     ε_t ~ N(0, noise[z_t] + Σ_m n_(t-1)m chain_noise[m] w_m²)
 
 The regime z_t is a Markov chain from calm to wild, and in its last state the step is a spike. With
-probability ``blur``, the reading at a switch is uniform between the levels before and after.
+probability ``blur``, the reading at a switch is uniform between the levels before and after. A
+gradual chain takes several steps over each switch, during which n_tm is a multiple of 1 / grades.
 
 The other channels count events at the rate baseline + Σ_m n_tm w_m. A Poisson channel reports the
 count, and a Bernoulli channel whether it is above zero. Where events come in bursts, the count is
@@ -41,6 +42,24 @@ class Groups(NamedTuple):
     duration: FloatArray  # (groups, 2): mean and sd of a run's log length; geometric if sd is 0
     size_variance: FloatArray
     chain_noise: FloatArray
+    grades: IntArray  # the levels above off; more than one only for a single, gradual chain
+    pace: FloatArray  # (groups, 3): P(a ramp stops for this step | it moved 0, 1 or more grades)
+
+    @property
+    def top(self) -> IntArray:
+        """Each group's highest level."""
+        return self.copies * self.grades
+
+    @property
+    def last_state(self) -> IntArray:
+        return self.top + self.grades - 1
+
+    @property
+    def levels(self) -> IntArray:
+        """The level of each state, as (groups, states). A gradual chain goes round its states: up
+        from off to on, and down through others, so that it finishes the switch it has begun."""
+        top, last = self.top[:, None], self.last_state.max(initial=1)
+        return top - np.abs(top - np.arange(last + 1))
 
     def take(self, kept: IntArray) -> "Groups":
         return Groups._make(np.asarray(field)[kept] for field in self)
@@ -125,6 +144,28 @@ class Model(NamedTuple):
     def n_gaussian(self) -> int:
         return len(self.floor)
 
+    @property
+    def calm_noise(self) -> FloatArray:
+        """The variance of each Gaussian channel's white noise, unrotated, with all chains off."""
+        variance = self.background.noise[0]
+        if len(self.rotation.mirrors):
+            return (self.rotation.undo(np.diag(np.sqrt(variance))) ** 2).sum(axis=1)
+        return variance
+
+
+def gradual_transitions(groups: Groups, m: int) -> tuple[FloatArray, FloatArray]:
+    """P(to | from) among the states of gradual chain m, and their shares in the long run."""
+    grades, grade = groups.grades[m], np.arange(groups.grades[m] + 1)
+    moved = grade - grade[:-1, None]  # [from, to] on one ramp, whose end stops every move
+    stop = np.where(moved < 0, 0, groups.pace[m, moved.clip(0, 2)])
+    stop[:, -1], table = 1, np.zeros((2 * grades, 2 * grades))
+    for first, stay in ((0, 1 - groups.on_rate[m]), (grades, groups.stay_rate[m])):
+        stop[0, 0] = stay
+        going = np.cumprod(np.pad(1 - stop[:, :-1], ((0, 0), (1, 0)), constant_values=1), axis=1)
+        table[first : first + grades, (first + grade) % len(table)] = going * stop
+    shares = np.linalg.solve(table.T - np.eye(len(table)) + 1, np.ones(len(table))).clip(0)
+    return table, shares / shares.sum()
+
 
 def tied_transitions(n: int, on_rate: float, stay_rate: float) -> FloatArray:
     """P(i of n chains on, then k of those stay and j in all are on), indexed [i, j, k]."""
@@ -144,12 +185,12 @@ def stay_by_age(duration: FloatArray) -> FloatArray:
 
 
 def log_transitions(groups: Groups) -> FloatArray:
-    """log P(to | from) for each group's count, indexed [group, age, from, to].
+    """log P(to | from) for each group's state, indexed [group, age, from, to].
 
     Age 0 is the first step of a series, which is a window on the running process.
     """
     n_ages = 1 + (OLDEST if groups.duration[:, 1].any() else 1)
-    size = 1 + groups.copies.max(initial=1)
+    size = 1 + groups.last_state.max(initial=1)
     table = np.zeros((len(groups.copies), n_ages, size, size))
     share = stationary_share(groups.on_rate, groups.stay_rate)
     table[:, 1:, 0, 1], table[:, 1:, 1, 1] = groups.on_rate[:, None], groups.stay_rate[:, None]
@@ -162,4 +203,7 @@ def log_transitions(groups: Groups) -> FloatArray:
         moves = tied_transitions(n, groups.on_rate[m], groups.stay_rate[m]).sum(axis=2)
         table[m, 1:, : n + 1, : n + 1] = moves
         table[m, 0, :, : n + 1] = _binomial(np.arange(n + 1), n, share[m])
+    for m in np.flatnonzero(groups.grades > 1):
+        n = 2 * groups.grades[m]
+        table[m, 1:, :n, :n], table[m, 0, :, :n] = gradual_transitions(groups, int(m))
     return np.log(np.maximum(table, RAREST))

@@ -1,6 +1,6 @@
 """The forward recursion of the additive model, over a beam of hypotheses.
 
-A hypothesis is a count for each group and a regime, with a Kalman filter of the background and the
+A hypothesis is a state for each group and a regime, with a Kalman filter of the background and the
 age of each run. At each step it branches into regimes and switches. Branches that reach the same
 counts and regime merge: their probabilities add, and the likeliest hands on its filter and ages.
 With a fixed background, geometric runs and room for every state, this is the exact forward
@@ -39,9 +39,10 @@ N_RESCUED = 2  # hypotheses that try every pair of switches when no branch fits
 class Terms(NamedTuple):
     """A model as the kernel reads it."""
 
-    weights: FloatArray  # (groups, channels)
+    weights: FloatArray  # (groups, channels), of one level
     prompt: FloatArray  # (channels, groups), the part of each weight that arrives at once
-    copies: IntArray
+    last: IntArray  # (groups,), the highest state
+    levels: IntArray  # (groups, states)
     keys: IntArray  # (groups,), random; a joint state's key is their sum over the chains on
     log_moves: FloatArray  # from log_transitions
     log_odds: FloatArray  # [group, age, from], of the likeliest switch against staying
@@ -70,7 +71,7 @@ class Lattice(NamedTuple):
 
     n_alive: IntArray  # (steps + 1,)
     log_weight: FloatArray  # (steps + 1, width), filtered
-    counts: np.ndarray  # (steps + 1, width, groups), int8
+    counts: np.ndarray  # (steps + 1, width, groups), int8: each group's state
     regime: np.ndarray  # (steps + 1, width), int8
     fraction: np.ndarray  # (steps + 1, width), float32: how much of a switch the reading shows
     parent: np.ndarray  # (steps + 1, width), int16: the likeliest predecessor
@@ -192,14 +193,14 @@ def _find_peaks(y: FloatArray, terms: Terms, peaks: FloatArray) -> None:
 def _find_events(y: FloatArray, terms: Terms, scratch: Scratch) -> int:
     """List the count channels above zero, and sum each weight over those that pay exp(-rate)."""
     n_events = 0
-    for m in range(len(terms.copies)):
+    for m in range(len(terms.last)):
         scratch.groups[EXPOSURE, m] = 0.0
     for d in range(len(terms.lag), len(y)):
         if y[d] > 0:
             scratch.events[n_events] = d
             n_events += 1
         elif y[d] == 0:
-            for m in range(len(terms.copies)):
+            for m in range(len(terms.last)):
                 scratch.groups[EXPOSURE, m] += terms.prompt[d, m]
     return n_events
 
@@ -262,7 +263,7 @@ def _gather_change(i: int, terms: Terms, counts: np.ndarray, scratch: Scratch) -
         change[d] = 0.0
     while scratch.whole[i, GROUP] >= 0:
         m = scratch.whole[i, GROUP]
-        k = scratch.whole[i, COUNT] - counts[m]
+        k = terms.levels[m, scratch.whole[i, COUNT]] - terms.levels[m, counts[m]]
         for d in range(len(change)):
             change[d] += k * terms.weights[m, d]
         i = scratch.whole[i, BEFORE]
@@ -342,8 +343,9 @@ def _branch(
         for m in range(first, n_groups):
             old, age = counts[m], ages[m]
             others = real[i, PRIOR] - terms.log_moves[m, age, old, old]
-            for new in range(terms.copies[m] + 1):
-                prior, k = others + terms.log_moves[m, age, old, new], new - old
+            for new in range(terms.last[m] + 1):
+                prior = others + terms.log_moves[m, age, old, new]
+                k = terms.levels[m, new] - terms.levels[m, old]
                 ceiling = prior + peak
                 if has_counts:
                     ceiling -= exposure + k * groups[EXPOSURE, m]
@@ -389,7 +391,7 @@ def _branch(
                         score -= math.log1p(size) / 2 if size else 0.0
                     whole[n, SOURCE], whole[n, REGIME] = whole[i, SOURCE], z
                     whole[n, BEFORE], whole[n, GROUP], whole[n, COUNT] = i, m, new
-                    whole[n, KEY] = whole[i, KEY] + k * terms.keys[m] + 16 * blurred
+                    whole[n, KEY] = whole[i, KEY] + (new - old) * terms.keys[m] + 16 * blurred
                     real[n, PRIOR], real[n, FIT], real[n, SCORE] = prior, fit, score
                     real[n, ALONG], real[n, LENGTH], real[n, SIZE] = along, length, size
                     real[n, FRACTION] = fraction
@@ -485,10 +487,11 @@ def _inherit(
         new[LOAD, d] = 0.0 if switches else old[LOAD, d]
         new[NOISE, d] = 0.0 if switches else old[NOISE, d]
     for m in range(len(counts) if switches else 0):
-        for d in range(len(y) if counts[m] else 0):
+        level = terms.levels[m, counts[m]]
+        for d in range(len(y) if level else 0):
             weight = terms.weights[m, d]
-            new[LOAD, d] += counts[m] * weight
-            new[NOISE, d] += counts[m] * terms.chain_noise[m] * weight * weight
+            new[LOAD, d] += level * weight
+            new[NOISE, d] += level * terms.chain_noise[m] * weight * weight
     if not terms.moves:
         return
 

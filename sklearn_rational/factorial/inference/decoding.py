@@ -12,7 +12,7 @@ from scipy.special import exprel
 
 from sklearn_rational._compile import inlined, kernel
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
-from sklearn_rational.factorial.emissions.model import Model, log_transitions
+from sklearn_rational.factorial.emissions.model import Groups, Model, log_transitions
 from sklearn_rational.factorial.inference import beam
 from sklearn_rational.factorial.inference.beam import Beliefs, Lattice, Scratch, Terms
 from sklearn_rational.factorial.inference.gaps import fill_gaps
@@ -34,7 +34,7 @@ QUICK, THOROUGH = Effort(10, 8.0), Effort(32, 12.0)
 class Path(NamedTuple):
     """One value of every discrete variable."""
 
-    counts: np.ndarray  # (groups, steps), int8
+    counts: np.ndarray  # (groups, steps); int8, unless a gradual chain has fractions
     regime: np.ndarray  # (steps,), int8
     fraction: np.ndarray  # (steps,), how much of a switch the reading shows; 1 unless blurred
 
@@ -63,10 +63,15 @@ class Filtered(NamedTuple):
     state: BeamState
 
 
-def chains_of(counts: np.ndarray, copies: IntArray) -> BoolArray:
+def chains_of(counts: np.ndarray, copies: IntArray) -> np.ndarray:
     """Tied chains cannot be told apart, so the first n of a group stand for any n that are on."""
     rank = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
-    return np.repeat(counts, copies, axis=0) > rank[:, None]
+    return (np.repeat(counts, copies, axis=0) - rank[:, None].astype(np.int8)).clip(0, 1)
+
+
+def _n_on(groups: Groups) -> IntArray:
+    """How many chains each state shows as on; a gradual one is on while it adds anything."""
+    return -(-groups.levels // groups.grades[:, None])
 
 
 def run_filter(
@@ -75,31 +80,48 @@ def run_filter(
     """P(chains | steps so far), going on from ``state`` unless the first step starts a series."""
     copies, n_steps = model.groups.copies, len(readings.starts)
     on, best = np.zeros((n_steps, model.n_chains)), np.empty((n_steps, len(copies)), np.int8)
-    total = 0.0
+    total, n_on = 0.0, _n_on(model.groups)
     for steps, lattice, last in _lattices(readings, model, effort, state):
-        _read_filtered(lattice, copies, on[steps], best[steps])
+        _read_filtered(lattice, copies, n_on, on[steps], best[steps])
         total += lattice.evidence.sum()
         state = last
     assert state is not None
-    return Filtered(chains_of(best.T, copies), np.minimum(on.T, 1), float(total), state)
+    return Filtered(chains_of(best.T, copies) > 0, np.minimum(on.T, 1), float(total), state)
 
 
 def best_path(
     readings: Readings, model: Model, effort: Effort = THOROUGH, tick: Tick = unwatched
 ) -> tuple[Path, float]:
     """The path through each hypothesis's likeliest predecessor, and log p(readings)."""
-    n_steps, total = len(readings.starts), 0.0
-    counts = np.empty((len(model.groups.copies), n_steps), np.int8)
-    path = Path(counts, np.empty(n_steps, np.int8), np.empty(n_steps, np.float32))
-    for recent in _with_hindsight(readings, model, effort, False, tick):
-        total, place = total + recent[0][1].evidence.sum(), 0
-        for steps, lattice in recent:
-            place = _trace_back(lattice, place, steps.start, *path)
-    # A switch could lie anywhere in a gap. It is put at the reading that shows it.
+    paths, total = trace_paths(readings, model, np.empty((0, len(readings.starts))), effort, tick)
+    return paths[0], total
+
+
+def trace_paths(
+    readings: Readings, model: Model, luck: FloatArray, effort: Effort, tick: Tick = unwatched
+) -> tuple[list[Path], float]:
+    """The best path, then a draw from the posterior for each row of uniform numbers in ``luck``
+    (draws, steps); and log p(readings)."""
+    n_steps, total, groups = len(readings.starts), 0.0, model.groups
+    shape = 1 + len(luck), n_steps
+    counts: np.ndarray = np.empty((shape[0], len(groups.copies), n_steps), np.int8)
+    regime, fraction = np.empty(shape, np.int8), np.empty(shape, np.float32)
+    for recent in _with_hindsight(readings, model, effort, len(luck) > 0, tick):
+        total, newest = total + recent[0][1].evidence.sum(), recent[0][1]
+        ends = np.exp(newest.log_weight[-1, : newest.n_alive[-1]]).cumsum()
+        for i, chances in enumerate([np.empty(0), *luck]):
+            place = int(ends.searchsorted(ends[-1] * chances[recent[0][0].start])) if i else 0
+            for steps, lattice in recent:
+                place = _trace_back(
+                    lattice, place, steps.start, chances, counts[i], regime[i], fraction[i]
+                )
+    # A switch could lie anywhere in a gap. The best path has it at the reading that shows it.
     is_gap = np.isnan(readings.values).all(axis=0) & ~readings.starts
     latest = np.maximum.accumulate(np.arange(n_steps) * ~is_gap)
-    counts[:, is_gap], path.fraction[is_gap] = counts[:, latest[is_gap]], 1
-    return path, float(total)
+    counts[0][:, is_gap], fraction[0, is_gap] = counts[0][:, latest[is_gap]], 1
+    if (groups.grades > 1).any():
+        counts = np.take_along_axis((groups.levels / groups.grades[:, None])[None], counts, axis=2)
+    return list(map(Path, counts, regime, fraction)), float(total)
 
 
 def on_probabilities(readings: Readings, model: Model, effort: Effort = THOROUGH) -> FloatArray:
@@ -111,7 +133,7 @@ def on_probabilities(readings: Readings, model: Model, effort: Effort = THOROUGH
         weights /= weights.sum()
         for steps, lattice in recent:
             on[steps] = 0
-            _read_smoothed(lattice, model.groups.copies, weights, on[steps])
+            _read_smoothed(lattice, model.groups.copies, _n_on(model.groups), weights, on[steps])
     return np.minimum(on.T, 1)
 
 
@@ -188,7 +210,7 @@ def _terms(model: Model, is_binary: BoolArray, effort: Effort) -> Terms:
     groups, background = model.groups, model.background
     clump = np.log1p(model.dispersion + np.zeros(len(is_binary)))
     bursts = 1 / exprel(clump)  # for each event
-    weights = groups.weights * bursts
+    weights = groups.weights * bursts / groups.grades[:, None]
     prompt = weights.T.copy()
     prompt[: model.n_gaussian] *= 1 - background.lag[:, None]
     with np.errstate(divide="ignore"):
@@ -197,9 +219,10 @@ def _terms(model: Model, is_binary: BoolArray, effort: Effort) -> Terms:
     is_same = np.eye(log_moves.shape[-1], dtype=bool)
     log_odds = np.where(is_same, -np.inf, log_moves).max(axis=3) - log_moves[..., is_same]
     arrays = [
-        weights, prompt, groups.copies, _KEYS[: len(groups.copies)], log_moves, log_odds,
-        groups.size_variance, groups.chain_noise, model.baseline * bursts, *background, model.floor,
-        log_regimes, is_binary, clump, exprel(-clump),
+        weights, prompt, groups.last_state, groups.levels, _KEYS[: len(weights)], log_moves,
+        log_odds, groups.size_variance * groups.grades, groups.chain_noise * groups.grades,
+        model.baseline * bursts, *background, model.floor, log_regimes, is_binary, clump,
+        exprel(-clump),
     ]  # fmt: skip
     moves = bool(background.memory.any() or background.lag.any())
     contiguous = (np.array(array, order="C") for array in arrays)
@@ -232,57 +255,79 @@ def _trace_back(
     lattice: Lattice,
     place: int,
     start: int,
+    luck: FloatArray,
     counts: np.ndarray,
     regime: np.ndarray,
     fraction: np.ndarray,
 ) -> int:
-    """Write the path that ends in this hypothesis; return the one from which it came in."""
+    """Write a path that ends in this hypothesis; return the one from which it came in.
+
+    Each predecessor is the likeliest, or is drawn if there is any ``luck``.
+    """
     for t in range(len(lattice.evidence), 0, -1):
         step = start + t - 1
         for m in range(len(counts)):
             counts[m, step] = lattice.counts[t, place, m]
         regime[step], fraction[step] = lattice.regime[t, place], lattice.fraction[t, place]
-        place = lattice.parent[t, place]
+        here, place = place, lattice.parent[t, place]
+        if len(luck) and t > 1:
+            left = luck[step]
+            for source in range(lattice.n_alive[t - 1]):
+                left -= lattice.links[t, here, source]
+                if left < 0:
+                    place = source
+                    break
     return place
 
 
 @inlined
-def _shown(lattice: Lattice, t: int, h: int, m: int) -> int:
-    is_early = lattice.fraction[t, h] < 0.5
-    return lattice.counts[t - 1, lattice.parent[t, h], m] if is_early else lattice.counts[t, h, m]
+def _shown(lattice: Lattice, n_on: IntArray, t: int, h: int, m: int) -> int:
+    if lattice.fraction[t, h] < 0.5:
+        return n_on[m, lattice.counts[t - 1, lattice.parent[t, h], m]]
+    return n_on[m, lattice.counts[t, h, m]]
 
 
 @inlined
 def _tally(
-    lattice: Lattice, t: int, h: int, copies: IntArray, weight: float, on: FloatArray
+    lattice: Lattice,
+    t: int,
+    h: int,
+    copies: IntArray,
+    n_on: IntArray,
+    weight: float,
+    on: FloatArray,
 ) -> None:
     first = 0
     for m in range(len(copies)):
-        for i in range(_shown(lattice, t, h, m)):
+        for i in range(_shown(lattice, n_on, t, h, m)):
             on[first + i] += weight
         first += copies[m]
 
 
 @kernel
-def _read_filtered(lattice: Lattice, copies: IntArray, on: FloatArray, best: np.ndarray) -> None:
+def _read_filtered(
+    lattice: Lattice, copies: IntArray, n_on: IntArray, on: FloatArray, best: np.ndarray
+) -> None:
     for t in range(len(on)):
         total = 0.0
         for h in range(lattice.n_alive[t + 1]):
             weight = np.exp(lattice.log_weight[t + 1, h])
-            _tally(lattice, t + 1, h, copies, weight, on[t])
+            _tally(lattice, t + 1, h, copies, n_on, weight, on[t])
             total += weight
         for m in range(on.shape[1]):
             on[t, m] /= total
         for m in range(len(copies)):
-            best[t, m] = _shown(lattice, t + 1, 0, m)
+            best[t, m] = _shown(lattice, n_on, t + 1, 0, m)
 
 
 @kernel
-def _read_smoothed(lattice: Lattice, copies: IntArray, weights: FloatArray, on: FloatArray) -> None:
+def _read_smoothed(
+    lattice: Lattice, copies: IntArray, n_on: IntArray, weights: FloatArray, on: FloatArray
+) -> None:
     """``weights[0]`` comes in as the posterior of the last row, and leaves as that of the first."""
     for t in range(len(on), 0, -1):
         for h in range(lattice.n_alive[t]):
-            _tally(lattice, t, h, copies, weights[0, h], on[t - 1])
+            _tally(lattice, t, h, copies, n_on, weights[0, h], on[t - 1])
             for source in range(lattice.n_alive[t - 1]):
                 weights[1, source] += weights[0, h] * lattice.links[t, h, source]
         for h in range(weights.shape[1]):

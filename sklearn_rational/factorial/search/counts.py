@@ -1,4 +1,4 @@
-"""The most probable parameters of the count channels given a path."""
+"""The most probable parameters of the count channels given a path, or several drawn ones."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,8 @@ from scipy.special import digamma, gammaln
 from sklearn_rational._typing import FloatArray
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.inference.decoding import Path
-from sklearn_rational.factorial.series import Readings
+from sklearn_rational.factorial.search.rates import fit_rates
+from sklearn_rational.factorial.series import Priors, Readings
 
 LEAST_RATE = 1e-4  # events a step
 POISSON = 1e-6  # a dispersion that stands for none
@@ -25,8 +26,34 @@ class CountFit(NamedTuple):
     log_likelihood: float
 
 
-def fit_counts(readings: Readings, model: Model, path: Path, robust: bool) -> CountFit:
-    """EM over which chain caused each burst of events, and BIC over the dispersion."""
+def refit_to_draws(readings: Readings, model: Model, draws: list[Path], priors: Priors) -> Model:
+    """A step of Monte Carlo EM for the count channels and the chains' rates.
+
+    Events are sparse, so the best path misses the short and the quiet runs. Rates fitted to it
+    would be too sharp, and would lose more of them at the next turn.
+    """
+    n, steps = readings.n_gaussian, np.arange(len(readings.starts))
+    stacked = readings.take(np.tile(steps, len(draws)))
+    path = Path._make(np.concatenate(field, axis=-1) for field in zip(*draws, strict=True))
+    fit = fit_counts(stacked, model, path, priors.robust, len(draws))
+    groups = fit_rates(model.groups, path.counts, stacked.starts, priors.given, False).groups
+    # Whether runs are timed is a choice by evidence, to which further draws add nothing.
+    one = fit_rates(groups, draws[0].counts, readings.starts, priors.given, priors.robust).groups
+    weights = np.hstack([groups.weights[:, :n], fit.rates[:-1]])
+    return model._replace(
+        groups=groups._replace(weights=weights, duration=one.duration),
+        baseline=np.append(model.baseline[:n], fit.rates[-1]),
+        dispersion=np.append(np.zeros(n), fit.dispersion),
+    )
+
+
+def fit_counts(
+    readings: Readings, model: Model, path: Path, robust: bool, n_draws: int = 1
+) -> CountFit:
+    """EM over which chain caused each burst of events, and BIC over the dispersion.
+
+    The readings hold the series ``n_draws`` times, each with a path of its own.
+    """
     n = readings.n_gaussian
     values, is_binary = readings.values[n:], readings.is_binary[n:]
     # Steps with the same joint state are pooled, and so are their equal counts.
@@ -61,16 +88,14 @@ def fit_counts(readings: Readings, model: Model, path: Path, robust: bool) -> Co
             fits = np.array(
                 [log_likelihood(design @ rates, 0 * dispersion + d) for d in DISPERSIONS]
             )
-            fits[0] += np.where(is_binary, np.inf, np.log(len(state)) / 2)
+            fits[0] += np.where(is_binary, np.inf, n_draws * np.log(len(state) / n_draws) / 2)
             dispersion = DISPERSIONS[fits.argmax(axis=0)]
         for _ in range(N_TURNS):
             mean, odds = (design @ rates).ravel()[cell], dispersion[channel]
             pull = (digamma(y + mean / odds) - digamma(mean / odds)) / odds
             pull = np.where(is_binary[channel], -1 / np.expm1(-mean), pull)
-            rates = (
-                rates * (design.T @ by_cell(pull)) / exposure * dispersion / np.log1p(dispersion)
-            )
-            rates[-1] = np.maximum(rates[-1], 0.5 / (exposure[-1] + 1))
+            rates *= design.T @ by_cell(pull) / exposure * dispersion / np.log1p(dispersion)
+            rates[-1] = np.maximum(rates[-1], 0.5 * n_draws / (exposure[-1] + 1))
     total = design @ rates
     mean = np.where(is_binary, -np.expm1(-total), total)
     variance = mean * np.where(is_binary, 1 - mean, 1 + dispersion)

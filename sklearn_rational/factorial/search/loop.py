@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sklearn_rational.factorial.emissions.model import Model
-from sklearn_rational.factorial.search import births, revisions, signs, starts
+from sklearn_rational.factorial.search import births, ramps, revisions, signs, starts
 from sklearn_rational.factorial.search.objective import Problem, Scored
 from sklearn_rational.factorial.search.refit import Refit
 
@@ -22,10 +22,12 @@ REACH, LARGE = 20, 4
 CATCH_UP = 3  # a model may yet gain this many times what its last refit did
 HOPELESS = 0.5  # nats a cell behind the best start
 START_TURNS, TRIAL_TURNS = 5, 2
+SLOWER_DRAWS = 6  # EM on drawn paths may need this many times the turns
 
 Kind = Callable[[Problem, Refit], Iterator[Model]]
 KINDS: tuple[Kind, ...] = (
     births.shifts,
+    ramps.ramps,
     revisions.rotations,
     revisions.noisy_runs,
     revisions.exchanges,
@@ -36,7 +38,13 @@ KINDS: tuple[Kind, ...] = (
     births.separations,
     births.pulses,
 )
-USEFUL_IF_PLAIN = (revisions.ties, revisions.copies, revisions.deaths, revisions.exchanges)
+USEFUL_IF_PLAIN = (
+    ramps.ramps,
+    revisions.ties,
+    revisions.copies,
+    revisions.deaths,
+    revisions.exchanges,
+)
 
 
 class Search:
@@ -59,7 +67,7 @@ class Search:
 
     def settle(self, current: Scored, n_turns: int, rival: float = -np.inf) -> Scored:
         """Decode and refit in turn, while the score rises fast enough to catch up with a rival."""
-        for turn in range(n_turns):
+        for turn in range(n_turns * (SLOWER_DRAWS if self.problem.n_draws else 1)):
             new = self.evaluate(current.fit.model, rethink=turn == 0)
             rise = new.score - current.score
             if rise > 0:

@@ -11,10 +11,12 @@ from scipy.ndimage import maximum_filter1d
 
 from sklearn_rational._typing import BoolArray
 from sklearn_rational.factorial.emissions.model import Model
-from sklearn_rational.factorial.inference.decoding import QUICK, Path, best_path
+from sklearn_rational.factorial.inference.decoding import QUICK, Path, best_path, trace_paths
+from sklearn_rational.factorial.search.counts import refit_to_draws
 from sklearn_rational.factorial.search.refit import Refit, refit
 from sklearn_rational.factorial.series import Priors, Readings, Tick
 
+DRAWN_STEPS = 10_000  # in all the paths to which count channels are refitted
 CONTEXT = 8  # steps on either side of a run, on which a chain's worth is estimated
 MOST_SAMPLED, N_BLOCKS = 1000, 20  # of those steps, taken in evenly spaced blocks of the series
 
@@ -37,10 +39,19 @@ class Problem(NamedTuple):
     rng: np.random.Generator
     tick: Tick
 
+    @property
+    def n_draws(self) -> int:
+        has_counts = self.readings.n_gaussian < len(self.readings.values)
+        return has_counts * -(-DRAWN_STEPS // len(self.readings.starts))
+
     def evaluate(self, model: Model, rethink: bool) -> Scored:
-        """Score a model, and refit it to its best path."""
-        path, log_likelihood = best_path(self.readings, model, QUICK, self.tick)
+        """Score a model, and refit it to its best path and, if it has counts, to drawn ones."""
+        readings = self.readings
+        luck = self.rng.random((self.n_draws, len(readings.starts)))
+        (path, *draws), log_likelihood = trace_paths(readings, model, luck, QUICK, self.tick)
         fit = self.refit(model, path, rethink)
+        if draws and fit.model.n_chains == model.n_chains > 0:
+            fit = fit._replace(model=refit_to_draws(readings, fit.model, draws, self.priors))
         return Scored(log_likelihood + fit.log_occam, fit)
 
     def refit(self, model: Model, path: Path, rethink: bool = True) -> Refit:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, log_ndtr, xlogy
+from scipy.special import betaln, gammaln, log_ndtr, xlogy
 
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial import prior
@@ -39,16 +39,20 @@ def fit_rates(
     log_ways = np.zeros(len(counts))
     for m in np.flatnonzero(groups.copies > 1):
         pooled[:, m], log_ways[m] = _pool(before[m], counts[m], groups.copies[m])
+    pace, log_paces = groups.pace.copy(), 0.0
+    for m in np.flatnonzero(groups.grades > 1):
+        pooled[:, m], pace[m], log_ways[m], cost = _ramps(counts[m], starts, groups.grades[m])
+        log_paces -= cost
     moves = prior.Transitions(*pooled)
     _, gamma, delta = given.typical(len(counts), n_steps)
     on_rate, stay_rate = prior.on_probability(moves), prior.stay_probability(moves, gamma, delta)
     log_off = xlogy(moves.off_on, on_rate) + moves.off_off * np.log1p(-on_rate)
     log_on = moves.on_on * np.log(stay_rate) + moves.on_off * np.log1p(-stay_rate)
     log_occam = prior.log_marginal(moves, n_steps, given) - (log_off + log_on).sum()
-    log_occam += LOG_COPY * (groups.copies - 1).sum()
+    log_occam += LOG_COPY * (groups.copies - 1).sum() + log_paces
 
     duration = np.zeros((len(counts), 2))
-    for m in np.flatnonzero(timed & (groups.copies == 1) & (moves.off_on >= FEWEST_TIMED_RUNS)):
+    for m in np.flatnonzero(timed & (groups.top == 1) & (moves.off_on >= FEWEST_TIMED_RUNS)):
         lengths = run_lengths(counts[m])
         shape, log_lengths = _log_normal(lengths)
         geometric = prior.log_stays(prior.Transitions(*pooled[:, m]), gamma, delta)
@@ -56,14 +60,14 @@ def fit_rates(
         if log_lengths - cost > geometric:
             log_occam += log_on[m] - geometric - cost
             duration[m], log_on[m] = shape, log_lengths
-    groups = groups._replace(on_rate=on_rate, stay_rate=stay_rate, duration=duration)
+    groups = groups._replace(on_rate=on_rate, stay_rate=stay_rate, duration=duration, pace=pace)
     return Rates(groups, float(log_occam), log_off + log_on + log_ways)
 
 
 def _pool(before: np.ndarray, after: np.ndarray, n: int) -> tuple[FloatArray, float]:
     """The expected transitions of n tied chains, by EM over which of them stayed on, and the log
     of the number of ways in which the chains could share them."""
-    seen = np.bincount(before.astype(int) * (n + 1) + after, minlength=(n + 1) ** 2)
+    seen = np.bincount(before.astype(int) * (n + 1) + after.astype(int), minlength=(n + 1) ** 2)
     seen, k = seen.reshape(n + 1, n + 1), np.arange(n + 1)
     was_on, is_on, total = seen.sum(axis=1) @ k, seen.sum(axis=0) @ k, n * len(after)
     stays = float((seen * np.minimum.outer(k, k)).sum())
@@ -74,6 +78,26 @@ def _pool(before: np.ndarray, after: np.ndarray, n: int) -> tuple[FloatArray, fl
     pooled = np.array([total - was_on - is_on + stays, is_on - stays, was_on - stays, stays])
     one_way = pooled @ np.log([1 - rates[0], rates[0], 1 - rates[1], rates[1]])
     return np.maximum(pooled, [0, 1, 0, 0]), float(xlogy(seen, joint.sum(axis=2)).sum() - one_way)
+
+
+def _ramps(
+    path: FloatArray, starts: BoolArray, grades: int
+) -> tuple[FloatArray, FloatArray, float, float]:
+    """A gradual chain's transitions from off and on, its pace, the log probability of its ramps
+    at that pace, and minus the log Occam factor of the pace and the grades."""
+    after = np.round(path * grades)
+    before = earlier(after[None], starts)[0]
+    moved, is_off, is_on = np.abs(after - before), before == 0, before == grades
+    pooled = [np.sum(end & ((moved > 0) == leaves)) for end in (is_off, is_on) for leaves in (0, 1)]
+    # At each grade on its way, a ramp either stops for this step or goes on.
+    is_under_way = ~(is_off | is_on)
+    stops = np.bincount(moved[(after % grades > 0) & ~starts].clip(max=2).astype(int), minlength=3)
+    further = (moved[~starts] - 2).clip(0).sum()
+    goes = np.array([np.sum(is_under_way & (moved > 0)), np.sum(moved[~starts] > 1), further])
+    pace = (stops + 1) / (stops + goes + 2)
+    log_ramps = stops @ np.log(pace) + goes @ np.log1p(-pace)
+    cost = log_ramps - betaln(stops + 1, goes + 1).sum() + np.log(grades * (grades - 1))
+    return np.array(pooled)[[0, 1, 3, 2]], pace, float(log_ramps), float(cost)
 
 
 def _log_normal(lengths: IntArray) -> tuple[FloatArray, float]:

@@ -25,6 +25,7 @@ MOST_TURNS, LEAST_GAIN = 6, 3.0  # of the variances' fixed-point iteration; in n
 LEAST_JOINT_NOISE = 0.02**2
 WIDEST = 1e4  # a regime's variance over a weight's; what is wilder is a spike
 LEAST_REGIME_RATIO = 6  # between the variances of neighbouring regimes, a priori
+UNUSED = 0.1  # the calmest regime gives way if it has fewer steps than this share of the next
 ALIKE = 0.1  # weights that differ by less than this share may be tied
 SURPLUS = 0.025  # nats a step, for a chain that is no source of its own
 FEWEST_SWITCHES = 8  # of a chain, before its runs can be sorted
@@ -212,6 +213,22 @@ class Regression(Conditional):
         variances = np.log1p(self.regimes[1:].sum(axis=1)).sum() * (1 + background.moves)
         return (n_dynamic * np.log(len(self.starts)) + variances) / 2 + background.moves
 
+    def wander_cost(self, level: FloatArray, counts: np.ndarray) -> float:
+        """The prior cost of what moves other than between off and on. A move that several channels
+        share counts once."""
+        weights, is_gradual = self.groups.weights, self.groups.grades > 1
+        if not (self.background.moves.any() or is_gradual.any()):
+            return 0.0
+        # A chain that switches but once is no more than a jump of the background.
+        is_lone = self.switches[:, ~self.starts].sum(axis=1) < 1.5
+        moved = level + weights[is_lone].T @ np.round(counts[is_lone])
+        moved *= self.background.moves[:, None]
+        moved += weights[is_gradual].T @ (counts[is_gradual] - np.round(counts[is_gradual]))
+        moved = self.rotation.undo(moved - moved.mean(axis=1, keepdims=True))
+        gram = moved @ moved.T if len(moved) < moved.shape[1] else moved.T @ moved
+        spread = gram / moved.shape[1] / SMALL_WANDER
+        return WANDER * np.linalg.slogdet(np.eye(len(spread)) + spread)[1]
+
 
 def _choose(best: np.ndarray, options: tuple[FloatArray, ...]) -> FloatArray:
     return np.choose(best, options)
@@ -266,7 +283,7 @@ def are_alike(weights: FloatArray) -> BoolArray:
 
 
 def _recur(counts: np.ndarray) -> BoolArray:
-    return np.count_nonzero(np.diff(counts), axis=1) >= FEWEST_SWITCHES
+    return np.count_nonzero(np.diff(np.round(counts)), axis=1) >= FEWEST_SWITCHES
 
 
 def are_nested(weights: FloatArray, counts: np.ndarray) -> BoolArray:
@@ -287,7 +304,7 @@ def n_unseen_levels(groups: Groups, counts: np.ndarray) -> int:
     """
     inner = groups.weights @ groups.weights.T
     is_like = are_alike(groups.weights)
-    is_left, total = groups.duration[:, 1] == 0, 0
+    is_left, total = (groups.duration[:, 1] == 0) & (groups.grades == 1), 0
     for m in np.flatnonzero(is_left):
         like = np.flatnonzero(is_like[m] & is_left)
         is_left[like] = False
@@ -311,6 +328,17 @@ def oriented(model: Model, path: Path, flipped: BoolArray) -> tuple[Model, Path]
     return model._replace(groups=groups, baseline=baseline), path._replace(counts=counts)
 
 
+def _calmed(model: Model, path: Path) -> tuple[Model, Path]:
+    """Where the calmest regime is all but unused, the others move down one place."""
+    (_, drift, noise, *_), regime = model.background, path.regime
+    if len(noise) == 1 or np.count_nonzero(regime == 0) >= UNUSED * np.count_nonzero(regime == 1):
+        return model, path
+    higher = np.minimum(np.arange(len(noise)) + 1, len(noise) - 1)
+    background = model.background._replace(drift=drift[higher], noise=noise[higher])
+    regime = regime - ((regime > 0) & (regime < len(noise)))
+    return model._replace(background=background), path._replace(regime=regime)
+
+
 def _tidy(model: Model, path: Path, priors: Priors) -> tuple[Model, Path]:
     """Drop the groups that never switch. Where nothing else tells on from off, on is the rarer."""
     groups, n = model.groups, model.n_gaussian
@@ -329,7 +357,7 @@ def _tidy(model: Model, path: Path, priors: Priors) -> tuple[Model, Path]:
 
 def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink: bool) -> Refit:
     """Improve every parameter. To ``rethink`` is to choose each background's memory afresh."""
-    model, path = _tidy(model, path, priors)
+    model, path = _tidy(*_calmed(model, path), priors)
     n, starts, n_regimes = model.n_gaussian, readings.starts, len(model.background.noise)
     regression = Regression(readings, model, path, priors)
     if rethink and priors.robust and n:
@@ -353,11 +381,7 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
     log_likelihood += readings.log_spike[path.regime == n_regimes].sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
-    # A chain that switches but once is no more than a jump of the background.
-    is_lone = regression.switches[:, ~starts].sum(axis=1) < 2
-    moved = level + groups.weights[is_lone].T @ path.counts[is_lone]
-    wander = model.rotation.undo(moved * background.moves[:, None]).var(axis=1)
-    log_occam -= WANDER * np.log1p(wander / SMALL_WANDER).sum()
+    log_occam -= regression.wander_cost(level, path.counts)
     log_occam -= np.count_nonzero(model.rotation.mirrors) * np.log(len(starts)) / 2
     errors = fit.innovation / np.sqrt(fit.variance)
 
@@ -405,5 +429,5 @@ def new_groups(weights: FloatArray, share: float = 0.1, n_runs: float = 0.005) -
     on_rate, end_rate = np.clip([n_runs / (1 - share), n_runs / share], 1e-9, 0.9)
     return Groups(
         weights, ones.astype(int), on_rate * ones, (1 - end_rate) * ones,
-        np.zeros((len(weights), 2)), 0 * ones, 0 * ones,
+        np.zeros((len(weights), 2)), 0 * ones, 0 * ones, ones.astype(int), np.ones((len(ones), 3)),
     )  # fmt: skip

@@ -40,7 +40,8 @@ def with_copies(model: Model, m: int, n: int) -> Model:
         np.where(is_changed, n, groups.copies),
         groups.duration * ~is_changed[:, None],
     )
-    return model._replace(groups=groups._replace(copies=copies, duration=duration))
+    grades = np.where(is_changed, 1, groups.grades)
+    return model._replace(groups=groups._replace(copies=copies, duration=duration, grades=grades))
 
 
 def deaths(problem: Problem, fit: Refit) -> Iterator[Model]:
@@ -106,6 +107,8 @@ def exchanges(problem: Problem, fit: Refit) -> Iterator[Model]:
         i, j = divmod(int(flat), len(surprise))
         if abs(surprise[i, j]) < SURPRISING or model.groups.copies[[i, j]].min() > 1:
             return
+        if model.groups.grades[[i, j]].max() > 1:
+            continue
         # Chain a takes over b's work at its own switches, and b = turn * (left - shift) the rest.
         sign, by_misfit = int(np.sign(surprise[i, j])), {}
         for (a, b), shift, turn in product(((i, j), (j, i)), (0, -sign), (1, -1)):
@@ -121,7 +124,7 @@ def exchanges(problem: Problem, fit: Refit) -> Iterator[Model]:
             baseline, path.counts[b] = model.baseline + shift * weights[b], rest
             weights[a], weights[b] = weights[a] + sign * weights[b], turn * weights[b]
             trial = model._replace(groups=model.groups._replace(weights=weights), baseline=baseline)
-            trial = with_copies(trial, b, max(rest.max(), 1))
+            trial = with_copies(trial, b, max(int(rest.max()), 1))
             yield problem.refit(*starts.upright(trial, path, problem.priors)).model
 
 
@@ -129,7 +132,8 @@ def ties(problem: Problem, fit: Refit) -> Iterator[Model]:
     """Pool two groups if the weight of one is about that of the other, or a multiple of it."""
     scaled, largest = signs.in_noise_units(fit.model), LARGEST_MULTIPLE if signs.is_calm(fit) else 1
     inner, is_like = scaled @ scaled.T, are_alike(fit.model.groups.weights)
-    for i, j in combinations(np.argsort(inner.diagonal(), kind="stable").tolist(), 2):
+    order = np.argsort(inner.diagonal(), kind="stable")
+    for i, j in combinations(order[fit.model.groups.grades[order] == 1].tolist(), 2):
         multiple = round(inner[i, j] / (inner[i, i] + 1e-12))
         misfit = inner[j, j] - 2 * multiple * inner[i, j] + multiple**2 * inner[i, i]
         if 0 < abs(multiple) <= largest and (is_like[i, j] or misfit <= ALIKE**2 * inner[i, i]):
@@ -138,7 +142,7 @@ def ties(problem: Problem, fit: Refit) -> Iterator[Model]:
             pooled = path.counts[i] + abs(multiple) * path.counts[j].astype(int)
             if 0 < np.ptp(pooled) < edges.MOST_LEVELS:
                 path.counts[i], path.counts[j] = pooled - pooled.min(), 0
-                yield problem.refit(with_copies(model, i, np.ptp(pooled)), path).model
+                yield problem.refit(with_copies(model, i, int(np.ptp(pooled))), path).model
 
 
 def copies(problem: Problem, fit: Refit) -> Iterator[Model]:
@@ -174,9 +178,12 @@ def rotations(problem: Problem, fit: Refit) -> Iterator[Model]:
     if n < 2 or not problem.priors.robust:
         return
     residual = model.rotation.undo(np.where(fit.path.fraction < 1, np.nan, fit.residual[:n]))
-    views, is_rough = [np.diff(residual), residual], not signs.is_calm(fit)
-    found = [spectra.shared_factors(errors) for errors in views]
-    found.append(Rotation.identity(n) if len(model.rotation.mirrors) else None)
+    is_rough = not signs.is_calm(fit)
+    found = [
+        spectra.shared_factors(np.diff(residual)),
+        spectra.lingering_factors(residual, model.calm_noise),
+        Rotation.identity(n) if len(model.rotation.mirrors) else None,
+    ]
     plain, trials = model.rotation.undo(np.vstack([model.groups.weights, model.baseline]).T), []
     for rotation in filter(None, found):
         turned = rotation.apply(plain).T

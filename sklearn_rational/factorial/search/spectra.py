@@ -6,12 +6,14 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 from sklearn.utils.extmath import randomized_svd
 
-from sklearn_rational._typing import FloatArray
+from sklearn_rational._typing import FloatArray, IntArray
 from sklearn_rational.factorial.emissions.model import Rotation
 
 MOST_FACTOR_TURNS = 80
 MOST_GAPS = 0.15  # the share of its steps that a channel may miss, and still be mixed with others
-MOST_FACTORS, FEW_CHANNELS = 6, 40
+MOST_FACTORS, FEW_CHANNELS, FEWEST_STEPS = 6, 40, 20
+LEAST_LOADING = 4  # in squared standard errors, for a channel to be mixed
+SLOW = 8  # steps, over which a lingering factor changes little
 _EDGES = np.concatenate([[0], np.geomspace(1e-4, 0.1, 30), np.linspace(0.12, np.pi + 1e-9, 130)])
 
 
@@ -87,23 +89,18 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
     The factors are those that stand above the Marchenko-Pastur edge. Channels that hardly load on
     them, or that have gaps of their own, are left as they are.
     """
-    gaps = np.isnan(errors)
-    gaps, errors = gaps[:, ~gaps.all(axis=0)], errors[:, ~gaps.all(axis=0)]
-    mixed = np.flatnonzero(gaps.sum(axis=1) <= MOST_GAPS * gaps.shape[1])
-    errors = errors[mixed][:, ~gaps[mixed].any(axis=0)]
+    n_in_all, (mixed, errors) = len(errors), _complete(errors)
     n_channels, n_steps = errors.shape
-    if n_channels < 2 or n_steps < 20:
+    if n_channels < 2 or n_steps < FEWEST_STEPS:
         return None
-    errors = errors - errors.mean(axis=1, keepdims=True)
     spread = errors.std(axis=1) + 1e-12
     errors /= spread[:, None]
-    rank = min(MOST_FACTORS, n_channels - 1)
-    directions, sizes, _ = randomized_svd(errors, rank, n_iter=2, random_state=0)
-    edge = (1 + 1.5 * np.sqrt(n_channels / n_steps)) ** 2 + 0.05
-    n_factors = np.count_nonzero(sizes**2 / n_steps > edge)
-    if not n_factors:
+    directions, own = (
+        _main_directions(errors, min(MOST_FACTORS, n_channels - 1)),
+        np.ones(n_channels),
+    )
+    if not directions.size:
         return None
-    directions, own = directions[:, :n_factors], np.ones(n_channels)
     errors /= np.sqrt(n_steps)
     if n_channels <= FEW_CHANNELS:  # a square root of the covariance is then quicker to work with
         errors = np.linalg.qr(errors.T)[1].T
@@ -120,12 +117,53 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
         shared = directions**2 @ np.maximum(sizes[::-1] - 1, 0) * own
         if n_channels == 2 or np.abs((1 - shared) / own - 1).max() < 1e-3:
             break
-    is_loaded = shared > 4 / n_steps
-    if np.count_nonzero(is_loaded) <= n_factors:
+    kept = shared > LEAST_LOADING / n_steps
+    return _reflections(directions[kept], (spread * np.sqrt(own))[kept], mixed[kept], n_in_all)
+
+
+def lingering_factors(residual: FloatArray, noise: FloatArray) -> Rotation | None:
+    """The same for a few slow factors, given the variance of each channel's own white noise.
+
+    Factor analysis needs several channels to tell that noise from the factors.
+    """
+    mixed, errors = _complete(residual)
+    n_means, unit = errors.shape[1] // SLOW, np.sqrt(noise[mixed])
+    if len(mixed) < 2 or n_means < FEWEST_STEPS:
         return None
-    mixed, directions = mixed[is_loaded], np.linalg.qr(directions[is_loaded])[0]
-    rotation = Rotation(np.ones(len(gaps)), np.zeros((n_factors, len(gaps))))
-    unit = (spread * np.sqrt(own))[is_loaded]
+    means = errors[:, : n_means * SLOW].reshape(len(mixed), n_means, SLOW).sum(axis=2)
+    means /= unit[:, None] * np.sqrt(SLOW)
+    directions = _main_directions(means, min(MOST_FACTORS + 1, len(mixed)))
+    if not 0 < directions.shape[1] <= MOST_FACTORS:
+        return None
+    kept = directions**2 @ ((directions.T @ means) ** 2).sum(axis=1) > LEAST_LOADING
+    return _reflections(directions[kept], unit[kept], mixed[kept], len(residual))
+
+
+def _complete(errors: FloatArray) -> tuple[IntArray, FloatArray]:
+    """The channels with few gaps of their own, and their centred errors where none has one."""
+    gaps = np.isnan(errors)
+    gaps, errors = gaps[:, ~gaps.all(axis=0)], errors[:, ~gaps.all(axis=0)]
+    mixed = np.flatnonzero(gaps.sum(axis=1) <= MOST_GAPS * gaps.shape[1])
+    errors = errors[mixed][:, ~gaps[mixed].any(axis=0)]
+    return mixed, errors - errors.sum(axis=1, keepdims=True) / max(errors.shape[1], 1)
+
+
+def _main_directions(errors: FloatArray, most: int) -> FloatArray:
+    """Those with more variance than independent standard errors would give any."""
+    directions, sizes, _ = randomized_svd(errors, most, n_iter=2, random_state=0)
+    edge = (1 + 1.5 * np.sqrt(len(errors) / errors.shape[1])) ** 2 + 0.05
+    return directions[:, sizes**2 / errors.shape[1] > edge]
+
+
+def _reflections(
+    directions: FloatArray, unit: FloatArray, mixed: IntArray, n_channels: int
+) -> Rotation | None:
+    """Turn each column of ``directions``, among the channels ``mixed``, into one of those."""
+    n_factors = directions.shape[1]
+    if len(mixed) <= n_factors:
+        return None
+    directions = np.linalg.qr(directions)[0]
+    rotation = Rotation(np.ones(n_channels), np.zeros((n_factors, n_channels)))
     rotation.unit[mixed] = unit / np.exp(np.log(unit).mean())
     for j in range(n_factors):
         mirror = directions[:, j].copy()
@@ -140,7 +178,7 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
 def is_white(errors: FloatArray) -> bool:
     """Whether standardised errors show no shared or lingering direction, and no second peak."""
     n_channels, n_steps = errors.shape
-    for window in (1, 8):
+    for window in (1, SLOW):
         n = n_steps // window
         means = errors[:, : n * window].reshape(n_channels, n, window).sum(axis=2)
         gram = means @ means.T if n_channels < n else means.T @ means

@@ -80,7 +80,7 @@ def upright(model: Model, path: Path, priors: Priors) -> tuple[Model, Path]:
     return oriented(model, path, weights[:, model.n_gaussian :].sum(axis=1) < 0)
 
 
-def _least_squares(signal: FloatArray, counts: np.ndarray) -> tuple[FloatArray, FloatArray]:
+def least_squares(signal: FloatArray, counts: np.ndarray) -> tuple[FloatArray, FloatArray]:
     """The weights, with the baseline last, and the residual."""
     design = np.vstack([counts, np.ones(signal.shape[1])])
     weights = np.linalg.solve(design @ design.T + 1e-6 * np.eye(len(design)), design @ signal.T)
@@ -91,7 +91,7 @@ def _from_counts(
     readings: Readings, priors: Priors, signal: FloatArray, counts: np.ndarray, copies: int = 1
 ) -> Model:
     """The model of these counts, which like ``signal`` leave out the steps with no reading."""
-    weights, residual = _least_squares(signal, counts)
+    weights, residual = least_squares(signal, counts)
     counts = counts[:, np.maximum(np.cumsum(~np.isnan(readings.values).all(axis=0)) - 1, 0)]
     model, path = bare_model(readings, priors, residual.var(axis=1), False), calm_path(counts)
     n = readings.n_gaussian
@@ -143,7 +143,7 @@ def _next_chain(
     problem: Problem, signal: FloatArray, states: BoolArray, starts: BoolArray
 ) -> BoolArray | None:
     problem.tick()
-    weights, residual = _least_squares(signal, states)
+    weights, residual = least_squares(signal, states)
     if spectra.is_white(residual / (residual.std(axis=1, keepdims=True) + 1e-12)):
         return None
     spread = np.sqrt(residual.var(axis=1) + COARSE**2)
@@ -162,7 +162,7 @@ def _next_chain(
 def _decode_in_turn(signal: FloatArray, states: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Give each chain its best path under white noise, with the others held as they are."""
     for _ in range(2):
-        weights, residual = _least_squares(signal, states)
+        weights, residual = least_squares(signal, states)
         scaled = weights[:-1] / (residual.var(axis=1) + COARSE**2)
         pulls, overlap = scaled @ residual, scaled @ weights[:-1].T
         counts = prior.count_transitions(states, starts)

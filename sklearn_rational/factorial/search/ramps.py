@@ -1,0 +1,104 @@
+"""Proposals of a gradual chain, for a channel that takes several steps from level to level."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational.factorial.emissions.model import Groups, Model
+from sklearn_rational.factorial.inference.decoding import QUICK, best_path
+from sklearn_rational.factorial.search import revisions, separation, signs, starts
+from sklearn_rational.factorial.search.objective import Problem
+from sklearn_rational.factorial.search.refit import Refit, new_groups
+from sklearn_rational.factorial.series import Readings
+
+N_TRIES = 3
+TWO_PLATEAUS = 0.82  # the share of the variance that two levels explain; of a sine it is 0.81
+MIDDLE = 0.3  # a level within this of half way is taken to be on a ramp
+SHORTEST_RAMP = 3  # steps
+FEWEST_GRADES, MOST_GRADES = 4, 48  # twice as many states must fit in an int8
+GRADE_SIZE = 1.5  # in units of the noise
+LANDING = 0.7  # with more of its steps at one grade, a ramp is rather a third level
+PART = 0.05  # of a channel's move, that a chain must carry to count as one of its stairs
+
+
+class Course(NamedTuple):
+    """What a channel's background does, alone or with some chains."""
+
+    explained: float  # the share of its variance that ``on`` explains
+    channel: int
+    stairs: list[int]  # those chains
+    on: BoolArray
+    length: float  # of a ramp, in steps
+
+
+def ramps(problem: Problem, fit: Refit) -> Iterator[Model]:
+    """One gradual chain in place of a channel's background, or of its chains as well."""
+    if not problem.priors.robust:
+        return
+    for course in islice(_courses(fit), N_TRIES):
+        model, path = revisions.without(fit.model, fit.path, course.stairs)
+        values = model.rotation.apply(problem.readings.values)
+        residual = starts.tamed(values - model.groups.weights.T @ path.counts)
+        group, level = _traced(problem, model.rotation.undo(residual)[course.channel], course)
+        _, dwell = np.unique(level[level % 1 > 0], return_counts=True)
+        if len(dwell) and dwell.max() < LANDING * dwell.sum():
+            weights = starts.least_squares(residual, level[None])[0]
+            groups = model.groups.join(group._replace(weights=weights[:1]))
+            model = model._replace(groups=groups, baseline=weights[1])
+            path = path._replace(
+                counts=np.vstack([path.counts, level]),
+                regime=path.regime * (level % 1 == 0),
+                fraction=np.ones_like(path.fraction),
+            )
+            trial = problem.refit(*starts.upright(model, path, problem.priors))
+            yield problem.refit(trial.model, trial.path).model
+
+
+def _courses(fit: Refit) -> Iterator[Course]:
+    """Those that keep to two levels but pass slowly between them, the clearest first."""
+    model, counts, courses = fit.model, fit.path.counts, []
+    backgrounds = model.rotation.undo(fit.level * model.background.moves[:, None])
+    all_weights = model.rotation.undo(model.groups.weights[:, : model.n_gaussian].T)
+    for d, (background, weights) in enumerate(zip(backgrounds, all_weights, strict=True)):
+        parts = np.flatnonzero(np.abs(weights) > PART * np.ptp(background + weights @ counts))
+        options: list[list[int]] = [[]] * bool(background.any())
+        options += [parts.tolist()] * bool((model.groups.grades[parts] == 1).any())
+        for stairs in options:
+            level = background + weights[stairs] @ counts[stairs]
+            on, explained = separation.two_levels(level)
+            if explained > TWO_PLATEAUS:
+                n_midway = np.count_nonzero(np.abs(_scaled(level, on) - 0.5) < MIDDLE)
+                length = n_midway / (2 * MIDDLE * np.count_nonzero(np.diff(on)))
+                courses += [Course(explained, d, stairs, on, length)] * bool(length > SHORTEST_RAMP)
+    tried: list[Course] = []
+    for course in sorted(courses, key=lambda course: -course.explained):
+        if signs.is_new(course.on, [old.on for old in tried if old.stairs == course.stairs]):
+            tried.append(course)
+            yield course
+
+
+def _scaled(signal: FloatArray, on: BoolArray) -> FloatArray:
+    """With its two levels at 0 and 1."""
+    low, high = np.median(signal[~on]), np.median(signal[on])
+    return (signal - low) / (high - low + 1e-12)
+
+
+def _traced(problem: Problem, signal: FloatArray, course: Course) -> tuple[Groups, FloatArray]:
+    """The gradual chain that follows a signal under white noise, and its path."""
+    on, length = course.on, course.length
+    signal, switches = _scaled(signal, on), np.diff(on, prepend=on[0])
+    is_flat = ~maximum_filter1d(switches, int(length))
+    noise = np.sqrt(is_flat @ (signal - on) ** 2 / (is_flat.sum() + 1)) + 1e-3
+    grades = int(np.clip(min(length, 1 / (GRADE_SIZE * noise)), FEWEST_GRADES, MOST_GRADES))
+    group = new_groups(np.ones((1, 1)), on.mean(), switches.mean() / 2)._replace(
+        grades=np.array([grades]), pace=np.full((1, 3), length / (length + grades))
+    )
+    readings = Readings.of(signal[None], problem.readings.starts, 1, np.zeros(1, bool))
+    priors = problem.priors._replace(robust=False, grain=0.0, least_baseline=np.array([-np.inf]))
+    variance = np.array([noise**2 + 1 / (12 * grades**2)])
+    model = starts.bare_model(readings, priors, variance, walks=False)._replace(groups=group)
+    return group, best_path(readings, model, QUICK, problem.tick)[0].counts[0]
