@@ -59,12 +59,10 @@ def write_series_models():
     rng = np.random.default_rng(0)
     X, chains = datasets.make_on_off_sources(600, weights=[[3, 1], [-1, 2]], random_state=0)
     X += 0.03 * rng.normal(size=X.shape).cumsum(axis=0)
+    ramps = uniform_filter1d((np.arange(600.0)[:, None] - 20) // 100 % 2, 20, axis=0)
     cases = {
         "additive": (np.column_stack([X, rng.poisson(0.3 + 3 * chains[:, 0])]), "auto"),
-        "gradual": (
-            uniform_filter1d(chains[:, :1], 12, axis=0) + rng.normal(0, 0.02, (600, 1)),
-            "auto",
-        ),
+        "gradual": (rng.normal(ramps, 0.02), "auto"),
         "ica": (datasets.make_cocktail_party(600, random_state=0)[0], "ica"),
     }
     for name, (X, likelihood) in cases.items():

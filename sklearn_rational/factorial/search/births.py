@@ -73,7 +73,8 @@ def shifts(problem: Problem, fit: Refit) -> Iterator[Model]:
         on, explained = splits[d]
         on = uniform_filter1d(on * 1.0, 1 + int(SHORTEST_SHIFT * len(on))) > 0.5
         is_slow = np.count_nonzero(np.diff(on)) < 3 + MOST_SHIFTS * len(on)
-        if explained > separation.TWO_PEAKS and is_slow and signs.is_new(on, tried):
+        least = separation.TWO_PEAKS if is_slow else separation.TWO_PLATEAUS
+        if explained > least and signs.is_new(on, tried):
             tried.append(on)
             for model, path in _timings(problem, fit, on, levels[d]):
                 trials.append(problem.refit(*problem.refit(model, path, rethink=False)[:2]))

@@ -16,7 +16,6 @@ from sklearn_rational.factorial.search.refit import Refit, new_groups
 from sklearn_rational.factorial.series import Readings
 
 N_TRIES = 3
-TWO_PLATEAUS = 0.82  # the share of the variance that two levels explain; of a sine it is 0.81
 MIDDLE = 0.3  # a level within this of half way is taken to be on a ramp
 SHORTEST_RAMP = 3  # steps
 FEWEST_GRADES, MOST_GRADES = 4, 48  # twice as many states must fit in an int8
@@ -70,15 +69,22 @@ def _courses(fit: Refit) -> Iterator[Course]:
         for stairs in options:
             level = background + weights[stairs] @ counts[stairs]
             on, explained = separation.two_levels(level)
-            if explained > TWO_PLATEAUS:
-                n_midway = np.count_nonzero(np.abs(_scaled(level, on) - 0.5) < MIDDLE)
-                length = n_midway / (2 * MIDDLE * np.count_nonzero(np.diff(on)))
-                courses += [Course(explained, d, stairs, on, length)] * bool(length > SHORTEST_RAMP)
+            if explained > separation.TWO_PLATEAUS:
+                courses.append(Course(explained, d, stairs, on, _ramp_length(level, on)))
     tried: list[Course] = []
     for course in sorted(courses, key=lambda course: -course.explained):
-        if signs.is_new(course.on, [old.on for old in tried if old.stairs == course.stairs]):
+        rivals = [old.on for old in tried if old.stairs == course.stairs]
+        if course.length > SHORTEST_RAMP and signs.is_new(course.on, rivals):
             tried.append(course)
             yield course
+
+
+def _ramp_length(signal: FloatArray, on: BoolArray) -> float:
+    """From the usual time that the signal takes from near one of its levels to near the other."""
+    offset = _scaled(signal, on) - 0.5
+    near = np.flatnonzero(np.abs(offset) > MIDDLE)
+    passages = np.diff(near)[np.diff(offset[near] > 0)] - 1
+    return float(np.quantile(passages, 0.6)) / (2 * MIDDLE)
 
 
 def _scaled(signal: FloatArray, on: BoolArray) -> FloatArray:

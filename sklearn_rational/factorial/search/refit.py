@@ -214,8 +214,10 @@ class Regression(Conditional):
         return (n_dynamic * np.log(len(self.starts)) + variances) / 2 + background.moves
 
     def wander_cost(self, level: FloatArray, counts: np.ndarray) -> float:
-        """The prior cost of what moves other than between off and on. A move that several channels
-        share counts once."""
+        """The prior cost of what moves other than between off and on.
+
+        A smooth move that several channels share counts once, and a jump in each of them.
+        """
         weights, is_gradual = self.groups.weights, self.groups.grades > 1
         if not (self.background.moves.any() or is_gradual.any()):
             return 0.0
@@ -226,8 +228,10 @@ class Regression(Conditional):
         moved += weights[is_gradual].T @ (counts[is_gradual] - np.round(counts[is_gradual]))
         moved = self.rotation.undo(moved - moved.mean(axis=1, keepdims=True))
         gram = moved @ moved.T if len(moved) < moved.shape[1] else moved.T @ moved
-        spread = gram / moved.shape[1] / SMALL_WANDER
-        return WANDER * np.linalg.slogdet(np.eye(len(spread)) + spread)[1]
+        shared = np.linalg.slogdet(np.eye(len(gram)) + gram / moved.shape[1] / SMALL_WANDER)[1]
+        jumps = np.cumsum(np.diff(moved, prepend=moved[:, :1]) * (1 - self.regimes[0]), axis=1)
+        apart = np.log1p(np.minimum(jumps.var(axis=1), moved.var(axis=1)) / SMALL_WANDER).sum()
+        return WANDER * max(shared, apart)
 
 
 def _choose(best: np.ndarray, options: tuple[FloatArray, ...]) -> FloatArray:

@@ -10,6 +10,7 @@ from sklearn_rational.factorial.inference.recursions import chain_path, transiti
 
 N_JUMPS = 100  # of the largest, and as many again at random
 TWO_PEAKS = 0.72  # a split explains 0.64 of the variance of Gaussian noise
+TWO_PLATEAUS = 0.82  # and 0.81 of that of a sine
 BURST_WINDOWS, N_BURSTS = (4, 16, 64), 10
 N_DIRECTIONS = 40
 N_LEVEL_TURNS = 2  # the first turns ignore the correlation in time, which widens the basin

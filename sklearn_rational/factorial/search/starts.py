@@ -28,7 +28,8 @@ from sklearn_rational.factorial.series import Priors, Readings
 MOST_CHAINS = 60
 ROUGH = 4  # the variance of a residual's changes over the variance that their median suggests
 COARSE = 0.15  # in standard units; finer detail is left to later births
-LEAST_RETURN = 0.7  # the share of its cost that a chain must earn while others are missing
+# The share of its cost that a chain must earn while others are missing, and that ends the looking.
+LEAST_RETURN, CLEAR_RETURN = 0.7, 1.4
 FIRST_DRIFT = 0.3  # of a random walk, over its noise
 FIRST_BLUR = 0.3
 REGIME_COST = 4  # twice the nats by which each regime is rarer than the one before
@@ -149,14 +150,17 @@ def _next_chain(
     spread = np.sqrt(residual.var(axis=1) + COARSE**2)
     scaled, occam = residual / spread[:, None], len(signal) * np.log(len(starts)) / 4
     separator = Separator(scaled, starts, problem.rng, (COARSE / spread) ** 2)
-    jumps = islice(recurring_jumps(scaled, 3, problem.rng), 2)
-    for path in filter(signs.is_persistent, chain(map(separator.path, jumps), separator.splits())):
+    guesses = chain(islice(recurring_jumps(scaled, 3, problem.rng), 2), separator.slowest())
+    paths, best, best_return = map(separator.path, guesses), None, LEAST_RETURN
+    for path in filter(signs.is_persistent, chain(paths, separator.splits())):
         moves = prior.count_transitions(path[None], starts)
         cost = occam - prior.log_marginal(moves, len(starts), problem.priors.given)
-        pays = separator.gain(path) > LEAST_RETURN * cost
-        if pays and not signs.is_resizing(path, residual, states, weights[:-1]):
-            return path
-    return None
+        earned = separator.gain(path) / cost
+        if earned > best_return and not signs.is_resizing(path, residual, states, weights[:-1]):
+            best, best_return = path, earned
+        if best_return > CLEAR_RETURN:
+            break
+    return best
 
 
 def _decode_in_turn(signal: FloatArray, states: np.ndarray, starts: np.ndarray) -> np.ndarray:
