@@ -81,6 +81,8 @@ class Search:
         """The best of the starts. The first one suffices if it leaves nothing but white noise."""
         values = self.problem.readings.values
         found = [self.evaluate(starts.from_levels(self.problem), rethink=True)]
+        if len(values) > 1 and not signs.is_plain(found[0].fit):
+            found[0] = self.climb(found[0], revisions.rotations)
         if len(values) > 1 and signs.is_still(found[0].fit):
             found[0] = self.climb(found[0], revisions.exchanges)
             if signs.is_plain(found[0].fit):

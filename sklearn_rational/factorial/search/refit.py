@@ -1,10 +1,11 @@
 """The most probable parameters of the additive model given a path, and what they cost."""
 
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from sklearn_rational._typing import BoolArray, FloatArray
+from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.factorial.emissions.model import Background, Groups, Model
 from sklearn_rational.factorial.emissions.regression import WeightPosterior
 from sklearn_rational.factorial.inference import kalman
@@ -56,6 +57,7 @@ class Regression(Conditional):
         self.priors, n = priors, model.n_gaussian
         self.width = priors.weight_variance[:n] / model.rotation.unit**2
         self.least_noise = least_noise(readings, priors) / model.rotation.unit**2
+        self.least_joint_noise = LEAST_JOINT_NOISE / model.rotation.unit**2
 
     def gram(self, lags: FloatArray) -> FloatArray:
         """For each channel, the inner products of the whitened design and, last, readings."""
@@ -131,7 +133,7 @@ class Regression(Conditional):
             )
         )
         noise, drift = (np.minimum(v, WIDEST * self.width) for v in (noise, drift))
-        least = LEAST_JOINT_NOISE / self.rotation.unit**2 * (self.background.moves.sum() > 1)
+        least = self.least_joint_noise * (self.background.moves.sum() > 1)
         noise = np.maximum(noise, np.maximum(noise[0], np.maximum(least, self.least_noise)))
         drift = np.maximum(drift, np.maximum(drift[0], 1e-9 * noise[0])) * background.moves
         spread = (fit.level**2).mean(axis=1) * background.moves
@@ -170,11 +172,32 @@ class Regression(Conditional):
         )
 
     def choose_memory(self) -> None:
-        """Give each channel the best of its present background, Whittle's, and a random walk."""
-        residual, current = self.residual(), self.background
-        memory, drift, noise = spectra.likeliest_memory(residual)
-        if not (memory.any() or current.memory.any()):
+        """Choose afresh for each channel whose background moves, or whose residual lingers."""
+        whittle = spectra.likeliest_memory(self.residual())
+        moving = np.flatnonzero(whittle[0].any(axis=0) | self.background.moves)
+        if not len(moving):
             return
+        chosen, shift = self._of(moving)._best_memory(*(field[..., moving] for field in whittle))
+        self.background = Background._make(field.copy() for field in self.background)
+        for field, part in zip(self.background, chosen, strict=True):
+            field[..., moving] = part
+        self.baseline[moving] += shift
+
+    def _of(self, channels: IntArray) -> Self:
+        """The same regression for some of the channels."""
+        part = copy(self)
+        for name in ("values", "baseline", "width", "least_noise", "least_joint_noise"):
+            setattr(part, name, getattr(self, name)[channels])
+        part.groups = self.groups._replace(weights=self.groups.weights[:, channels])
+        part.background = Background._make(field[..., channels] for field in self.background)
+        return part
+
+    def _best_memory(
+        self, memory: FloatArray, drift: FloatArray, noise: FloatArray
+    ) -> tuple[Background, FloatArray]:
+        """The best of the present background, Whittle's, a random walk and none; and the shift of
+        the baseline that goes with it."""
+        residual, current = self.residual(), self.background
         signal, n = spectra.filled(residual), len(noise)
         calm, zeros = current.noise[0] + current.drift[0], np.zeros(n)
         wilder, mean = (current.noise + current.drift - calm) / 2, signal.mean(axis=1)
@@ -204,8 +227,8 @@ class Regression(Conditional):
                 if turn and ((rise < 1) | (scores[i] + 5 * rise < scores.max(axis=0))).all():
                     break
         best = scores.argmax(axis=0)
-        self.background = Background(*(_choose(best, f) for f in zip(*options, strict=True)))
-        self.baseline = self.baseline + _choose(best, tuple(shifts))
+        fields = (np.choose(best, field) for field in zip(*options, strict=True))
+        return Background._make(fields), np.choose(best, shifts)
 
     def cost(self, background: Background) -> FloatArray:
         """Minus the log Occam factor of each channel's background, by BIC."""
@@ -232,10 +255,6 @@ class Regression(Conditional):
         jumps = np.cumsum(np.diff(moved, prepend=moved[:, :1]) * (1 - self.regimes[0]), axis=1)
         apart = np.log1p(np.minimum(jumps.var(axis=1), moved.var(axis=1)) / SMALL_WANDER).sum()
         return WANDER * max(shared, apart)
-
-
-def _choose(best: np.ndarray, options: tuple[FloatArray, ...]) -> FloatArray:
-    return np.choose(best, options)
 
 
 def _stepped(

@@ -178,7 +178,7 @@ def rotations(problem: Problem, fit: Refit) -> Iterator[Model]:
     if n < 2 or not problem.priors.robust:
         return
     residual = model.rotation.undo(np.where(fit.path.fraction < 1, np.nan, fit.residual[:n]))
-    is_rough = not signs.is_calm(fit)
+    is_spike = fit.path.regime == len(model.background.noise)
     found = [
         spectra.shared_factors(np.diff(residual)),
         spectra.lingering_factors(residual, model.calm_noise),
@@ -188,17 +188,16 @@ def rotations(problem: Problem, fit: Refit) -> Iterator[Model]:
     for rotation in filter(None, found):
         turned = rotation.apply(plain).T
         errors = rotation.apply(residual)
-        noise = (
-            edges.step_noise(errors) ** 2 / 2 if is_rough else spectra.filled(errors).var(axis=1)
-        )
-        trial = starts.bare_model(readings, problem.priors, noise, walks=is_rough)
+        # The present regimes may have stood in for a factor, so only the spikes are kept.
+        trial, regime = starts.for_errors(readings, problem.priors, errors, starts.tamed(errors))
+        path = fit.path._replace(regime=np.where(is_spike, fit.path.regime, regime))
         trial = trial._replace(
             groups=model.groups._replace(weights=turned[:-1]),
             baseline=turned[-1],
             rotation=rotation,
             floor=np.where(rotation.mirrors.any(axis=0), -np.inf, trial.floor),
         )
-        trials.append(problem.refit(*problem.refit(trial, fit.path)[:2]))
+        trials.append(problem.refit(*problem.refit(trial, path)[:2]))
     # Along a path a rotation loses whole steps to a gap, so then only the beam can compare.
     is_gap = np.isnan(readings.values[:n])
     has_gaps = (is_gap.any(axis=0) & ~is_gap.all(axis=0)).any()

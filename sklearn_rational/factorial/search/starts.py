@@ -94,21 +94,31 @@ def _from_counts(
     """The model of these counts, which like ``signal`` leave out the steps with no reading."""
     weights, residual = least_squares(signal, counts)
     counts = counts[:, np.maximum(np.cumsum(~np.isnan(readings.values).all(axis=0)) - 1, 0)]
-    model, path = bare_model(readings, priors, residual.var(axis=1), False), calm_path(counts)
-    n = readings.n_gaussian
-    if priors.robust and n:
+    n, path = readings.n_gaussian, calm_path(counts)
+    is_idle = np.diff(residual[:1]).ravel() == 0  # a meter at rest, with noise only in its runs
+    if not (priors.robust and n) or (n == 1 and len(counts) and np.mean(is_idle) > 1 / 2):
+        model = bare_model(readings, priors, residual.var(axis=1), walks=False)
+    else:
         errors = readings.values[:n] - weights[:-1, :n].T @ counts
-        unit, changes = _step_noise(errors, readings, priors), np.diff(residual[:n], axis=1)
-        is_idle = np.diff(residual[:1]).ravel() == 0  # a meter at rest, with noise only in its runs
-        has_rest = n == 1 and len(counts) > 0 and np.mean(is_idle) > 1 / 2
-        if not has_rest and np.log(changes.var(axis=1) / unit**2 + 1).mean() > np.log(ROUGH):
-            model = bare_model(readings, priors, unit**2 / (2 + FIRST_DRIFT), walks=True)
-            path = path._replace(regime=_regimes(spectra.held(errors), model.background))
+        model, path.regime[:] = for_errors(readings, priors, errors, residual[:n])
+    if priors.robust and n:
         is_wild = np.abs(readings.values[:n]) > WILD * np.abs(signal[:n]).max(axis=1)[:, None]
         path.regime[is_wild.any(axis=0)] = N_REGIMES
     groups = new_groups(weights[:-1])._replace(copies=np.full(len(counts), copies))
     model = model._replace(groups=groups, baseline=weights[-1])
     return refit(readings, *upright(model, path, priors), priors, rethink=True).model
+
+
+def for_errors(
+    readings: Readings, priors: Priors, errors: FloatArray, tame: FloatArray
+) -> tuple[Model, np.ndarray]:
+    """A model without chains, and its regimes: a random walk if the errors change in jumps."""
+    unit = _step_noise(errors, readings, priors)
+    if np.log(np.diff(tame).var(axis=1) / unit**2 + 1).mean() <= np.log(ROUGH):
+        calm = np.zeros(errors.shape[1], np.int8)
+        return bare_model(readings, priors, tame.var(axis=1), walks=False), calm
+    model = bare_model(readings, priors, unit**2 / (2 + FIRST_DRIFT), walks=True)
+    return model, _regimes(spectra.held(errors), model.background)
 
 
 def _step_noise(values: FloatArray, readings: Readings, priors: Priors) -> FloatArray:
