@@ -1,4 +1,4 @@
-"""Proposals of one more chain. Each function yields models, the most promising first."""
+"""Proposals of new chains. Each function yields models, the most promising first."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -9,7 +9,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.inference.decoding import Path
-from sklearn_rational.factorial.search import edges, separation, signs, spectra, starts
+from sklearn_rational.factorial.search import edges, revisions, separation, signs, spectra, starts
 from sklearn_rational.factorial.search.objective import Problem
 from sklearn_rational.factorial.search.refit import Refit, new_groups
 
@@ -62,6 +62,24 @@ def _with_chain(problem: Problem, fit: Refit, on: BoolArray) -> tuple[Model, Pat
     model = model._replace(groups=groups, baseline=model.baseline + low)
     path = fit.path._replace(counts=np.vstack([fit.path.counts, on]))
     return starts.upright(model, path, problem.priors)
+
+
+def restarts(problem: Problem, fit: Refit) -> Iterator[Model]:
+    """All the chains afresh, now that the background and the shared factors are known."""
+    model, n = fit.model, fit.model.n_gaussian
+    if n < 2 or not (len(model.rotation.mirrors) or model.background.moves.any()):
+        return
+    signal = model.rotation.apply(problem.readings.values).copy()
+    signal[:n] -= fit.level * model.background.moves[:, None]
+    signal = starts.tamed(signal)
+    states = starts.separate(problem, signal, problem.readings.starts)
+    old = list(fit.path.counts > 0)
+    if len(states) != model.n_chains or any(signs.is_new(on, old) for on in states):
+        weights = starts.least_squares(signal, states)[0]
+        model = model._replace(groups=new_groups(weights[:-1]), baseline=weights[-1])
+        path = starts.calm_path(states)._replace(regime=fit.path.regime)
+        trial = problem.refit(*starts.upright(model, path, problem.priors))
+        yield next(revisions.rotations(problem, trial), trial.model)
 
 
 def shifts(problem: Problem, fit: Refit) -> Iterator[Model]:

@@ -29,6 +29,7 @@ KINDS: tuple[Kind, ...] = (
     births.shifts,
     ramps.ramps,
     revisions.rotations,
+    births.restarts,
     revisions.noisy_runs,
     revisions.exchanges,
     revisions.ties,
@@ -39,6 +40,7 @@ KINDS: tuple[Kind, ...] = (
     births.pulses,
 )
 USEFUL_IF_PLAIN = (
+    births.restarts,
     ramps.ramps,
     revisions.ties,
     revisions.copies,

@@ -134,10 +134,16 @@ def _regimes(signal: FloatArray, background: Background) -> np.ndarray:
 
 
 def from_levels(problem: Problem) -> Model:
-    """Separate one chain after another from the rest, for as long as each seems to pay."""
+    """The chains that can be separated from the readings as they are."""
     readings = problem.readings
     seen = ~np.isnan(readings.values).all(axis=0)
-    signal, starts = tamed(readings.values[:, seen]), readings.starts[seen]
+    signal = tamed(readings.values[:, seen])
+    states = separate(problem, signal, readings.starts[seen])
+    return _from_counts(readings, problem.priors, signal, states)
+
+
+def separate(problem: Problem, signal: FloatArray, starts: BoolArray) -> BoolArray:
+    """Separate one chain after another from the rest, for as long as each seems to pay."""
     states, most = np.empty((0, len(starts)), bool), min(MOST_CHAINS, 2 * len(signal) + 2)
     for _ in range(2):
         while len(states) < most:
@@ -147,7 +153,7 @@ def from_levels(problem: Problem) -> Model:
         if not len(states):
             break
         states = _decode_in_turn(signal, states, starts)
-    return _from_counts(readings, problem.priors, signal, states)
+    return states
 
 
 def _next_chain(
