@@ -33,8 +33,9 @@ FEWEST_SWITCHES = 8  # of a chain, before its runs can be sorted
 INSIDE, SMALL = 0.85, 0.35  # the shares of a nested chain's steps, and of the other's weight
 # A priori the large moves of a channel are chains: a background of variance v, in standard units,
 # costs WANDER * log(1 + v / SMALL_WANDER) nats.
-# With more, or a smaller SMALL_WANDER, chains begin to trace seasons and lingering noise.
-WANDER, SMALL_WANDER = 13.0, 0.01
+WANDER, SMALL_WANDER = 13.0, 0.003
+# Any slow chain can trace a little of each background that moves, so it costs this much for each.
+TRACING = 2.0
 
 
 class Refit(NamedTuple):
@@ -405,6 +406,7 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     log_likelihood += readings.log_spike[path.regime == n_regimes].sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
     log_occam -= regression.wander_cost(level, path.counts)
+    log_occam -= TRACING * len(groups.copies) * np.count_nonzero(background.moves)
     log_occam -= np.count_nonzero(model.rotation.mirrors) * np.log(len(starts)) / 2
     errors = fit.innovation / np.sqrt(fit.variance)
 
