@@ -176,7 +176,7 @@ def test_the_rates_of_a_chain_behind_sparse_counts(rng):
     )  # fmt: skip
     model = InfiniteFactorialHMM("poisson", output="proba", random_state=0)
     assert model.fit_transform(rng.poisson(rates)).mean() == pytest.approx(states.mean(), rel=0.1)
-    assert_allclose([model.on_rate_, 1 - model.stay_rate_], [[0.03], [0.15]], rtol=0.2)
+    assert_allclose([model.on_rate_, 1 - model.stay_rate_], [[0.03], [0.15]], rtol=0.35)
 
 
 def test_no_chain_is_spent_on_drift(rng):

@@ -26,6 +26,7 @@ SLOWER_DRAWS = 6  # EM on drawn paths may need this many times the turns
 
 Kind = Callable[[Problem, Refit], Iterator[Model]]
 KINDS: tuple[Kind, ...] = (
+    revisions.memories,
     births.shifts,
     ramps.ramps,
     revisions.rotations,

@@ -1,4 +1,4 @@
-"""Proposals that remove, pool or recombine chains, or that change the shared factors.
+"""Proposals that remove, pool or recombine chains, or that change the background.
 
 Each function yields models, the most promising first.
 """
@@ -42,6 +42,17 @@ def with_copies(model: Model, m: int, n: int) -> Model:
     )
     grades = np.where(is_changed, 1, groups.grades)
     return model._replace(groups=groups._replace(copies=copies, duration=duration, grades=grades))
+
+
+def memories(problem: Problem, fit: Refit) -> Iterator[Model]:
+    """The same chains, if the backgrounds' memory is now chosen otherwise.
+
+    Any other proposal would be credited with that gain.
+    """
+    if fit.model.background.moves.any():
+        model = problem.refit(fit.model, fit.path).model
+        if not np.array_equal(model.background.memory, fit.model.background.memory):
+            yield model
 
 
 def deaths(problem: Problem, fit: Refit) -> Iterator[Model]:
