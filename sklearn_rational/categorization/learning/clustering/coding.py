@@ -32,6 +32,7 @@ NEW = -1
 OUTGROWN = 2  # times its range, to which a column has spread at once
 NO_SPIKE = 0  # the code of any other number
 SPIKE_SHARE, SPIKE_COUNT, SPIKE_EXCESS = 0.05, 10, 4  # the least; the last is over its neighbours
+INNER_SPIKE_SHARE = 0.3  # a smaller heap inside the range is worth more as a number
 LEAST_SPIKY_VALUES = 20  # with fewer, the rounding of numbers already gives each a probability
 APART, MOST_APART = 10, 0.25  # a sentinel's least distance in ranges, and its largest share
 
@@ -347,6 +348,7 @@ def _take_spikes(numbers: FloatArray, slots: IntArray, weights: FloatArray) -> l
         cells, shares = numbers[:, j], (knots.upto[j] - knots.below[j])[: knots.sizes[j]]
         n_cells, beside = weights @ (cells == cells), np.pad(shares, 1)
         least = SPIKE_EXCESS * np.maximum(beside[:-2], beside[2:])
+        least[1:-1] = least[1:-1].clip(INNER_SPIKE_SHARE)
         found = np.flatnonzero(shares >= least.clip(max(SPIKE_SHARE, SPIKE_COUNT / n_cells)))
         if len(found):
             spikes = knots.values[j, found]

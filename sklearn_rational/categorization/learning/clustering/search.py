@@ -29,7 +29,7 @@ from sklearn_rational.categorization.learning.clustering.cutting import cut
 FIRST_PIECES, MOST_PIECES = 16, 64
 CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
 FIRST_STEPS = (6, 3)  # of EM after a cut, and after each merge
-QUICK_STEPS = (4, 2, 5)
+QUICK_STEPS = (4, 2, 9)
 SPLITTING_STEPS = (30, 10)
 POLISHING_WORK, POLISHING_STEPS = 5 * 10**6, (8, 30)  # the steps are the least and the most
 SPLITTING_WORK, MOST_SPLITS = 10**5, 4  # on so small a table, further splits are tried
