@@ -32,7 +32,7 @@ from sklearn_rational.categorization.learning.clustering.cutting import (
     first_guess,
     principal_components,
 )
-from sklearn_rational.categorization.learning.clustering.links import find_links, with_rows
+from sklearn_rational.categorization.learning.clustering.links import Pairs, with_rows
 from sklearn_rational.categorization.learning.clustering.model import CorrelatedMixture
 from sklearn_rational.categorization.learning.clustering.prior import first_prior, widened
 from sklearn_rational.categorization.learning.clustering.search import MOST_PIECES, Search, Solution
@@ -78,8 +78,6 @@ class Learner:
         chains, nobody = [prior.no_rows] * n_chains, np.empty(0, np.intp)
         model = CorrelatedMixture(coding, prior, prior.no_rows, np.empty(0), chains, nobody, nobody)
         model = self._labelled(self._with_rows(model, distinct, index), batch)
-        links = find_links(coding, model.pooled.components, sample)
-        model = replace(model, links=with_rows(links, coding, distinct))
         # Equal sizes go by what the clusters hold, which no seed and no order of rows can change.
         counts, sums = model.clusters.counts, model.clusters.products[:, -1]
         contents = counts @ np.arange(counts.shape[1]) + sums.sum(axis=1)
@@ -101,9 +99,7 @@ class Learner:
             prior, stats = widened(model.prior, stats, coding, sources, self.encoder, self.settings)
             model = replace(model, prior=prior, clusters=stats[0], chains=stats[1:])
         self._require_memory(model.prior, len(model.chains), len(batch))
-        outgrown = model.outgrown or coding.outgrows(before)
-        links = with_rows(model.links, coding, distinct)
-        model = replace(model, coding=coding, outgrown=outgrown, links=links)
+        model = replace(model, coding=coding, outgrown=model.outgrown or coding.outgrows(before))
         return self._labelled(self._with_rows(model, distinct, index), batch)
 
     def _require_memory(self, prior: CorrelatedPrior, n_chains: int, n_rows: int) -> None:
@@ -127,11 +123,12 @@ class Learner:
                 chunk = slice(start, min(start + (min(start, longest) or n_searched), len(rows)))
                 part, rng = rows.take(chunk), np.random.default_rng([*self.seed, start])
                 cells = searched = model.cells(part)
+                pairs = None if len(model.members) else Pairs.of(model.coding, cells)
                 if start or part.weights.sum() < NOTABLE * model.members.sum():
                     model, searched = self._joined(model, cells, n_searched)
                 born = [model.prior.no_rows] * len(model.chains)
                 if len(searched.weights):
-                    model, born = self._searched(model, searched, rng, progress)
+                    model, born = self._searched(model, searched, pairs, rng, progress)
                 chains = zip(model.chains, born, rng.spawn(len(born)), strict=True)
                 tasks = [(cells, model.prior, *chain, progress) for chain in chains]
                 swept = run_tasks(self._swept, tasks, self.n_jobs)
@@ -140,8 +137,11 @@ class Learner:
                 model = replace(
                     model, chains=[s for s, _ in swept], log_evidence=float(log_evidence)
                 )
+                if pairs:
+                    model = replace(model, links=pairs.best(model.pooled.components)[0])
                 start = chunk.stop
-        return replace(model, seats=seats[:, index])
+        links = with_rows(model.links, model.coding, rows)
+        return replace(model, seats=seats[:, index], links=links)
 
     def _joined(
         self, model: CorrelatedMixture, cells: Cells, most_left: int
@@ -162,7 +162,12 @@ class Learner:
         return replace(model, clusters=clusters, log_evidence=float(log_evidence)), left
 
     def _searched(
-        self, model: CorrelatedMixture, cells: Cells, rng: np.random.Generator, progress: Progress
+        self,
+        model: CorrelatedMixture,
+        cells: Cells,
+        pairs: Pairs | None,
+        rng: np.random.Generator,
+        progress: Progress,
     ) -> tuple[CorrelatedMixture, list[Statistics]]:
         """The model with the rows in its best solution, and new clusters for each chain."""
         earlier, (n_rows, n_columns) = model.clusters, cells.values.shape
@@ -173,7 +178,9 @@ class Learner:
         prior = replace(model.prior, discrete=discrete)
         filled = first_guess(cells, prior, earlier, rng)
         points = principal_components(filled, prior, rng)
-        search = Search(cells, filled, points, prior, earlier, self.settings.n_clusters, progress)
+        search = Search(
+            cells, filled, points, pairs, prior, earlier, self.settings.n_clusters, progress
+        )
         best = search.thorough(rng) if self.thorough or len(earlier.sizes) else search.quick(rng)
         model = replace(
             model,

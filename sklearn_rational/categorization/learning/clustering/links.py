@@ -8,6 +8,8 @@ town. The links form the forest with the most evidence (Chow and Liu, 1968). A l
 end is left out of a row's density.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from sklearn_rational.categorization.rows import MISSING
 from sklearn_rational.categorization.tables.batch import Batch
 
 STRENGTHS = 5.0 ** np.arange(-2, 4)  # tried for the shape of the gamma prior
-MOST_VALUES, MOST_ROWS = 1024, 8192  # among which links are sought, as the cost is quadratic
+MOST_VALUES = 512  # among which links are sought, as the cost is quadratic
 N_SCALINGS = 4  # steps of iterative scaling for the ratios
 TINY = 1e-100
 
@@ -36,37 +38,60 @@ class Link(NamedTuple):
     counts: FloatArray  # (n_parent_values, n_child_values) of the rows that hold both
 
 
-def find_links(coding: Coding, components: Components, batch: Batch) -> list[Link]:
-    """The links that these clusters leave to be explained, parents first and with no rows yet."""
-    widths = np.diff(coding.starts)
-    columns = np.flatnonzero([c.slot >= 0 and len(c.levels) > 1 for c in coding.columns])
-    columns = columns[columns >= coding.n_unmodelled]
-    columns = columns[np.argsort(widths[columns], kind="stable")]
-    columns = np.sort(columns[widths[columns].cumsum() <= MOST_VALUES])
-    n_scored = int(np.sum(columns < len(coding.scored)))
-    if len(columns) <= max(n_scored, 1):
-        return []
-    slots, widths = [coding.columns[j].slot for j in columns], widths[columns]
-    codes, weights = batch.rows.codes[:MOST_ROWS, slots], batch.weights[:MOST_ROWS, None]
-    hot = np.hstack([codes[:, [j]] == np.arange(width) for j, width in enumerate(widths)])
-    values, starts = np.r_[tuple(map(coding.values_of, columns.tolist()))], widths.cumsum() - widths
-    names, firsts = slice(starts[n_scored], None), starts[n_scored:] - starts[n_scored]
-    met = hot.T @ (hot[:, names] * weights)
-    totals = np.add.reduceat(met, firsts, axis=1).repeat(widths[n_scored:], axis=1)
-    means = np.exp(components.log_probabilities[values[names]])
-    expected = totals * (_memberships(components, values) @ means.T)
-    gains = np.zeros((len(STRENGTHS), len(columns), len(columns)))
-    for gain, shape in zip(gains, STRENGTHS, strict=True):
-        # The log odds of a negative binomial count against a Poisson one.
-        odds = gammaln(met + shape) - gammaln(shape) + shape * np.log(shape)
-        odds += expected - (met + shape) * np.log(expected + shape)
-        gain[:, n_scored:] = np.add.reduceat(np.add.reduceat(odds, starts), firsts, axis=1)
-    # Before the rows are seen, a name is as likely to have no parent as to have any.
-    odds = logsumexp(gains, axis=0) - np.log(len(STRENGTHS) * len(columns))
-    return [
-        Link(slots[a], slots[b], float(STRENGTHS[gains[:, a, b].argmax()]), np.zeros((0, 0)))
-        for a, b in _best_forest(odds, n_scored)
-    ]
+@dataclass(frozen=True)
+class Pairs:
+    """How often the values of each two columns that could be linked meet in some rows."""
+
+    slots: list[int]
+    n_scored: int  # these come first, and can only be parents
+    values: IntArray  # the columns' places among all the values
+    starts: IntArray  # of each column among ``values``
+    met: FloatArray  # (n_values, n_values)
+
+    @classmethod
+    def of(cls, coding: Coding, cells: Cells) -> "Pairs | None":
+        """Of the narrowest columns. None if they can have no link."""
+        widths = np.diff(coding.starts)
+        columns = np.flatnonzero(
+            (widths > 1) & np.array([c.slot >= 0 for c in coding.columns], bool)
+        )
+        columns = columns[columns >= coding.n_unmodelled]
+        columns = columns[widths[columns].argsort(kind="stable")]
+        columns = np.sort(columns[widths[columns].cumsum() <= MOST_VALUES])
+        n_scored, widths = int(np.sum(columns < len(coding.scored))), widths[columns]
+        if len(columns) <= max(n_scored, 1):
+            return None
+        values = np.r_[tuple(map(coding.values_of, columns.tolist()))]
+        hot = cells.values[:, columns.repeat(widths) - coding.n_unmodelled] == values
+        slots, met = (
+            [coding.columns[j].slot for j in columns],
+            hot.T @ (hot * cells.weights[:, None]),
+        )
+        return cls(slots, n_scored, values, widths.cumsum() - widths, met)
+
+    @cached_property
+    def _constants(self) -> list[FloatArray]:
+        terms = (gammaln(self.met + s) - gammaln(s) + s * np.log(s) for s in STRENGTHS)
+        return [*map(self._by_pair, terms)]
+
+    def _by_pair(self, by_values: FloatArray) -> FloatArray:
+        return np.add.reduceat(np.add.reduceat(by_values, self.starts), self.starts, axis=1)
+
+    def best(self, components: Components) -> tuple[list[Link], float]:
+        """The links for these clusters, parents first and with no rows yet, and their log odds."""
+        means = np.exp(components.log_probabilities[self.values])
+        widths = np.diff(self.starts, append=len(self.values))
+        expected = np.add.reduceat(self.met, self.starts, axis=1).repeat(widths, axis=1)
+        expected *= _memberships(components, self.values) @ means.T
+        # The log odds of negative binomial counts against Poisson ones, for each strength.
+        terms = [self._by_pair(expected - (self.met + s) * np.log(expected + s)) for s in STRENGTHS]
+        gains, links = np.add(self._constants, terms), []
+        # Before the rows are seen, a name is as likely to have no parent as to have any.
+        odds = logsumexp(gains, axis=0) - np.log(len(STRENGTHS) * len(self.slots))
+        for a, b in (edges := _best_forest(odds, self.n_scored)):
+            strength = float(STRENGTHS[gains[:, a, b].argmax()])
+            links.append(Link(self.slots[a], self.slots[b], strength, np.zeros((0, 0))))
+        return links, sum(float(odds[edge]) for edge in edges)
 
 
 def _memberships(components: Components, values: IntArray | slice) -> FloatArray:

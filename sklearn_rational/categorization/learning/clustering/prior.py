@@ -12,6 +12,7 @@ from sklearn_rational.categorization.settings import Settings, column_betas, nor
 from sklearn_rational.categorization.tables.encoder import Encoder
 
 FIRST_MEAN_WEIGHT, FIRST_EXTRA_DOF = 0.25, 8.0
+FIRST_BETA = 4.0  # above the typical one, so that the first steps of EM are soft
 FIRST_VARIANCE = 0.5  # of a standardised number within a cluster
 GIVEN_RANGE = (1e-6, 1e6)  # beyond it, a given number of the numeric prior changes nothing more
 
@@ -42,7 +43,7 @@ def untuned_prior(coding: Coding, encoder: Encoder, settings: Settings) -> Corre
     scale = np.diag(np.where(np.arange(d) < b, 1, FIRST_VARIANCE))
     return CorrelatedPrior(
         1.0,
-        Dirichlet(starts, shares, np.full(len(columns), TYPICAL_BETA)),
+        Dirichlet(starts, shares, np.full(len(columns), FIRST_BETA)),
         NormalInverseWishart(b, FIRST_MEAN_WEIGHT, d + FIRST_EXTRA_DOF, scale),
         coding.scores[: starts[b]],
         coding.score_noise[:b],

@@ -6,6 +6,7 @@ that overlap are not punished for it. With S the expected statistics and t the p
 
     log p(rows) = log p(rows | t) + log p(S) - log p(S | t).
 
+The log odds of the best links are added, so that no cluster is spent on what a link explains.
 Earlier rows of a stream take part through their statistics, and stay in their clusters.
 """
 
@@ -25,6 +26,7 @@ from sklearn_rational.categorization.inference.correlated import (
     weigh,
 )
 from sklearn_rational.categorization.learning.clustering.cutting import cut
+from sklearn_rational.categorization.learning.clustering.links import Pairs
 
 FIRST_PIECES, MOST_PIECES = 16, 64
 CROWDED = 0.75  # if this share of the pieces survives, there may be more clusters than pieces
@@ -75,6 +77,7 @@ class Search:
     cells: Cells
     filled: Cells  # with a first guess in each gap
     points: FloatArray  # the rows' principal components
+    pairs: Pairs | None  # for the links, which only a model's first rows choose
     prior: CorrelatedPrior
     earlier: Statistics
     n_clusters: int | None
@@ -171,7 +174,8 @@ class Search:
             before, stats, tunes = solution, self.statistics(solution), step in TUNING_STEPS
             if tunes and distances is not None:
                 prior = self._tuned(prior, stats, distances)
-            shares, logs, distances, _, own = weigh(self.cells, prior.components(stats), count=True)
+            components = prior.components(stats)
+            shares, logs, distances, _, own = weigh(self.cells, components, count=True)
             solution = Solution(prior, own, solution.origins, shares)
             alive = (own.sizes > LEAST_SIZE * min(1, weights.min())) | solution.origins.any(axis=1)
             if (self.n_clusters or 1) <= alive.sum() < len(alive):
@@ -181,6 +185,7 @@ class Search:
             if abs(gain) < TOLERANCE and not tunes:
                 break
         evidence = fit + prior.log_joint(stats) - prior.log_likelihood(before.own, stats)
+        evidence += self.pairs.best(components)[1] if self.pairs else 0
         return replace(solution, log_evidence=float(evidence))
 
     def _tuned(
