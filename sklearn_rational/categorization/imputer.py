@@ -79,7 +79,7 @@ class RationalImputer(OneToOneFeatureMixin, TransformerMixin, UnlabelledModel):
            ['green', 'long']], dtype=object)
     """
 
-    _thorough = False  # the fills come from the chains, and gain nothing from a longer search
+    _thorough = False  # fills of correlated columns gain next to nothing from a longer search
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -154,8 +154,8 @@ def test_an_empty_column_keeps_its_gaps_and_says_so():
 
 def test_fills_are_the_mixtures_conditionals(customers):
     X = customers[0]
-    mixture, imputer = RationalMixture(), RationalImputer(random_state=0).fit(X)
-    vars(mixture).update(vars(imputer))  # its own fit would search longer, and draw other chains
+    mixture = RationalMixture(random_state=0).fit(X)
+    imputer = RationalImputer(random_state=0).fit(X)
     gaps = X.assign(region=None, income=np.nan)
     filled = imputer.transform(gaps)
     np.testing.assert_array_equal(filled["region"], mixture.predict_column(gaps, "region").mode())

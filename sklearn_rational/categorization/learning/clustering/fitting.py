@@ -48,7 +48,8 @@ CODING_CELLS, CODING_ROWS = 2**21, (400, 20_000)
 SEARCH_WORK, SEARCH_ROWS = 2 * 10**7, (1000, 10_000)
 SWEEP_WORK, N_SWEEPS = 2 * 10**6, (1, 4)
 PIECES_WORK, FINER = 2 * 10**8, 2  # for the pieces of a chain's start, and how many a cluster
-EFFORT_ON_NAMES = 2  # times the pieces and the sweeps, as only links join names in a cluster
+SPARE = 5  # the fewest places beyond the clusters, for pieces and sticks
+EFFORT_ON_NAMES = 3  # times the pieces and the sweeps, as only links join names in a cluster
 FEW_ROWS = 100  # that join a stream under the tuned prior, as a draw would cost more than they do
 NOTABLE = 0.05  # of the weight so far: a call that brings as much is searched as a whole
 CELL_COPIES, CLUSTER_COPIES = 6, 12  # that are in memory at once
@@ -181,7 +182,8 @@ class Learner:
         search = Search(
             cells, filled, points, pairs, prior, earlier, self.settings.n_clusters, progress
         )
-        best = search.thorough(rng) if self.thorough or len(earlier.sizes) else search.quick(rng)
+        is_thorough = self.thorough or _has_names(prior) or len(earlier.sizes)
+        best = search.thorough(rng) if is_thorough else search.quick(rng)
         model = replace(
             model,
             prior=best.prior,
@@ -242,9 +244,10 @@ def _chain_starts(
     solution's own guess is chance, and chains that all kept near it would seem too sure.
     """
     cells, n_values = search.cells, len(best.prior.discrete.shares)
-    n_pieces = FINER * len(best) + 1
-    if _has_names(best.prior):  # the kernels take no longer for a whole WIDTH of clusters
-        n_pieces = padded(int(EFFORT_ON_NAMES * n_pieces)) - blocked_gibbs.N_STICKS
+    # The kernels weigh WIDTH clusters at a time, so a few more than that would double the work.
+    n_pieces = min(FINER * len(best) + 1, padded(len(best) + SPARE) - blocked_gibbs.N_STICKS)
+    if _has_names(best.prior):
+        n_pieces = padded(EFFORT_ON_NAMES * (FINER * len(best) + 1)) - blocked_gibbs.N_STICKS
     n_pieces = min(n_pieces, MOST_PIECES, PIECES_WORK // search.work, np.sqrt(cells.weights.sum()))
     seats, drawn, us = best.seats, cells, np.ones(len(cells.weights))
     as_one, vague = tally(search.filled, 0 * seats, us, 1, n_values), search.prior

@@ -24,7 +24,6 @@ from sklearn_rational.categorization.tables.batch import Batch
 
 STRENGTHS = 5.0 ** np.arange(-2, 4)  # tried for the shape of the gamma prior
 MOST_VALUES = 512  # among which links are sought, as the cost is quadratic
-N_SCALINGS = 4  # steps of iterative scaling for the ratios
 TINY = 1e-100
 
 
@@ -154,14 +153,13 @@ class LinkedMixture:
         for link in links:
             parent, child = coding.column_of_slot[link.parent], coding.column_of_slot[link.child]
             means = np.exp(components.log_probabilities[coding.values_of(child)])
-            seated = _memberships(components, coding.values_of(parent))
-            seated *= link.counts.sum(axis=1, keepdims=True)
+            expected = _memberships(components, coding.values_of(parent)) @ means.T
+            expected *= link.counts.sum(axis=1, keepdims=True)
             met = link.counts + link.strength
             met = met if rng is None else rng.gamma(met) + TINY
-            ratios, normalisers = np.ones(np.add(met.shape, 1)), np.ones((len(met) + 1, 1))
-            for _ in range(N_SCALINGS):
-                ratios[:-1, :-1] = met / ((seated / normalisers[:-1]) @ means.T + link.strength)
-                normalisers = ratios[:, :-1] @ means
+            ratios = np.ones(np.add(met.shape, 1))
+            ratios[:-1, :-1] = met / (expected + link.strength)
+            normalisers = ratios[:, :-1] @ means
             logs.append(-np.log(normalisers[:-1]))
             self.tilts.append(Tilt(parent, child, ratios, normalisers[:, : components.n_clusters]))
         self._firsts = np.cumsum([len(part) for part in logs])
