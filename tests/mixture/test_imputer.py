@@ -251,6 +251,14 @@ def test_draws_keep_the_slope_of_a_flag_that_high_outcomes_lose():
     assert np.mean(ratios) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize("weight", [1e4, 1e9])
+def test_rows_with_gaps_may_weigh_as_much_as_a_population(weight):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((60, 12)) < 0.15, np.nan, rng.normal(size=(60, 12)))
+    imputer = RationalImputer(random_state=0).fit(X, sample_weight=weight * rng.random(60))
+    assert np.isfinite([imputer.transform(X), *imputer.draw(X, 2)]).all()
+
+
 def test_a_wide_table_is_filled_through_its_factors():
     rng = np.random.default_rng(0)
     whole = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 200)) + rng.normal(size=(300, 200))

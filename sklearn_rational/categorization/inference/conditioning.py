@@ -42,7 +42,7 @@ class Cells(NamedTuple):
 
     values: IntArray  # (n_rows, n_discrete) int32 places among all the values, or MISSING
     points: FloatArray  # (n_rows, n_correlated) scores and then numbers, NaN in a gap
-    noise: FloatArray  # like ``points``: the variance that rounding hides, 0 in a gap
+    noise: FloatArray  # like ``points``: the variance that rounding hides
     weights: FloatArray  # (n_rows,)
 
     def take(self, index: Any) -> "Cells":

@@ -16,7 +16,7 @@ from sklearn_rational._storage import record
 from sklearn_rational._typing import BoolArray, FloatArray, IntArray
 from sklearn_rational.categorization.inference.conditioning import Cells
 from sklearn_rational.categorization.learning.clustering.basis import Basis
-from sklearn_rational.categorization.learning.clustering.bends import N_KNOTS, Bends
+from sklearn_rational.categorization.learning.clustering.bends import LEAST_NOISE, N_KNOTS, Bends
 from sklearn_rational.categorization.learning.knots import Knots
 from sklearn_rational.categorization.rows import MISSING, Rows
 from sklearn_rational.categorization.tables.encoder import Encoder
@@ -250,7 +250,7 @@ class Coding:
         else:
             values = np.maximum(values[:, b:] - int(self.starts[b]), MISSING)
             points, noise[:] = self.basis.factors(points).points, FACTOR_NOISE
-        noise[np.isnan(points)] = 0
+        noise[np.isnan(points)] = LEAST_NOISE  # or a heavy row's gaps would lose all variance
         values, points = np.ascontiguousarray(values), np.ascontiguousarray(points)
         return Cells(values, points, noise, np.array(weights, float))
 
