@@ -37,8 +37,9 @@ def test_the_chains_are_those_of_the_clean_series(name):
         rng.normal(size=(300, 2)).repeat(5, axis=0),
         pd.DataFrame(rng.normal(size=(1500, 2))).rolling(8).mean(),
         rng.poisson(0.3, (1500, 6)),
+        rng.poisson(0.3, (400, 4)).repeat(5, axis=0),
     ],
-    ids=["held", "a rolling mean", "counts"],
+    ids=["held", "a rolling mean", "counts", "held counts"],
 )
 def test_noise_has_no_chains(X):
     assert fit(X).n_chains_ == 0

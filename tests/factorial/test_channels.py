@@ -60,6 +60,16 @@ def test_held_readings_are_missing(column, holds):
     assert not np.isnan(values[1]).any()
 
 
+@pytest.mark.parametrize("name", ["rare counts", "switching counts", "flags"])
+@pytest.mark.parametrize("hold", [2, 7])
+def test_held_counts_and_flags_are_read_once(name, hold):
+    column, kind = UNTOUCHED[name]
+    channels, values = read(column.repeat(hold))
+    assert KINDS[channels.kind[0]] == kind
+    assert_array_equal(values[0, ::hold], column)
+    assert np.count_nonzero(~np.isnan(values)) == N
+
+
 def rolled(column, width):
     return pd.Series(column).rolling(width).mean().to_numpy()
 

@@ -105,6 +105,15 @@ def test_noise_that_lingers(n_chains):
     assert not n_chains or agreement(states, model.transform(X + noise)) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_shared_noise_in_many_channels(seed):
+    X, states = make_on_off_sources(1000, 120, 5, noise=0.5, random_state=seed)
+    rng = np.random.default_rng(seed)
+    X += rng.normal(size=(1000, 2)) @ rng.normal(size=(2, 120))
+    found = InfiniteFactorialHMM(random_state=0).fit_transform(X)
+    assert agreement(states, found) > 0.98
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_season_is_one_factor_among_few_channels(seed):
     weights, loadings = [[2, 0, 1], [0, 2, -1]], np.array([1.5, -0.3, 0.6])

@@ -24,6 +24,8 @@ LONGEST_HOLD = 60  # steps
 HOLD_QUANTILE = 0.9  # of the runs of equal readings; longer ones are true repeats
 FEWEST_HELD = 0.3  # the share of the steps
 FEWEST_JUMP_SIZES = 12  # noise has many, and noise-free levels about one for each source
+ON_BEAT = 0.95  # the share of the runs
+FEWEST_RUNS, FEWEST_RUN_LENGTHS = 12, 3  # a square wave has only two lengths
 
 FEWEST_SENTINELS = 5  # runs of the value, and as many again for each run of a value next to it
 LARGEST_SENTINEL_SHARE = 0.25
@@ -156,7 +158,7 @@ def measure_channels(
         levels, n_each = np.unique(column[~np.isnan(column)], return_counts=True)
         if robust and n_each.max(initial=0) > 1:
             runs = _runs(column, starts)
-            hold[d] = 1 if likelihood == "ica" else _hold(*runs)
+            hold[d] = 1 if likelihood == "ica" else max(_hold(*runs), _beat(runs[1]))
             sentinels[d] = _sentinels(*runs, hold[d])
             column[np.isin(column, sentinels[d])] = np.nan
             step[d] = _rounding_step(np.setdiff1d(levels, sentinels[d], assume_unique=True))
@@ -260,6 +262,16 @@ def _hold(values: FloatArray, lengths: IntArray) -> int:
     n_sizes = sizes.sum() ** 2 / (sizes**2).sum()
     # Rounded noise moves by one step about twice as often as it stays.
     return hold if n_sizes >= FEWEST_JUMP_SIZES and n_repeats > 2 * sizes[0] else 1
+
+
+def _beat(lengths: IntArray) -> int:
+    """The longest hold of which nearly every run is a multiple. Counts and flags repeat by chance,
+    so only this shows that they are held."""
+    lengths, n_each = np.unique(lengths[1:-1], return_counts=True)  # the outer runs are cut short
+    if len(lengths) < FEWEST_RUN_LENGTHS or n_each.sum() < FEWEST_RUNS:
+        return 1
+    holds = np.arange(1, LONGEST_HOLD + 1)
+    return int(holds[(lengths % holds[:, None] == 0) @ n_each >= ON_BEAT * n_each.sum()].max())
 
 
 def _sentinels(values: FloatArray, lengths: IntArray, hold: int) -> FloatArray:
