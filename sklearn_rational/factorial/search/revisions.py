@@ -12,7 +12,8 @@ from sklearn_rational.factorial.emissions.model import Model, Rotation
 from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.search import edges, signs, spectra, starts
 from sklearn_rational.factorial.search.objective import Problem
-from sklearn_rational.factorial.search.refit import ALIKE, Refit, are_alike, are_nested, oriented
+from sklearn_rational.factorial.search.penalties import ALIKE, are_alike, are_nested
+from sklearn_rational.factorial.search.refit import Refit, oriented
 
 # A generous bound on the nats that a chain's parameters cost, and its weight in each channel.
 CHAIN_COST, WEIGHT_COST = 20, 5

@@ -6,7 +6,8 @@ from sklearn_rational._typing import BoolArray, FloatArray
 from sklearn_rational.factorial.emissions.model import Model
 from sklearn_rational.factorial.search import spectra
 from sklearn_rational.factorial.search.edges import FEWEST_BLIPS
-from sklearn_rational.factorial.search.refit import INSIDE, SMALL, Refit
+from sklearn_rational.factorial.search.penalties import INSIDE, SMALL
+from sklearn_rational.factorial.search.refit import Refit
 
 CALM, STILL = 0.01, 0.002  # the largest share of the steps in the wild regimes
 PATCHWORK = 5.0  # standard errors by which two chains switch together too often

@@ -11,17 +11,10 @@ from sklearn_rational.factorial.emissions.model import Background, Groups, Model
 from sklearn_rational.factorial.inference.decoding import Path
 from sklearn_rational.factorial.inference.recursions import chain_path, transition_matrices
 from sklearn_rational.factorial.search import edges, signs, spectra
+from sklearn_rational.factorial.search.gaussian import LEAST_JOINT_NOISE, ladder, least_noise
 from sklearn_rational.factorial.search.objective import Problem
 from sklearn_rational.factorial.search.rates import fit_regime_rates
-from sklearn_rational.factorial.search.refit import (
-    LEAST_JOINT_NOISE,
-    N_REGIMES,
-    ladder,
-    least_noise,
-    new_groups,
-    oriented,
-    refit,
-)
+from sklearn_rational.factorial.search.refit import N_REGIMES, new_groups, oriented, refit
 from sklearn_rational.factorial.search.separation import Separator, recurring_jumps
 from sklearn_rational.factorial.series import Priors, Readings
 
