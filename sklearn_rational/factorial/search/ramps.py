@@ -25,24 +25,26 @@ PART = 0.05  # of a channel's move, that a chain must carry to count as one of i
 
 
 class Course(NamedTuple):
-    """What a channel's background does, alone or with some chains."""
+    """What the background of a mix of channels does, alone or with some chains."""
 
     explained: float  # the share of its variance that ``on`` explains
-    channel: int
+    channels: slice
+    share: FloatArray  # of each of those in the mix
     stairs: list[int]  # those chains
     on: BoolArray
     length: float  # of a ramp, in steps
 
 
 def ramps(problem: Problem, fit: Refit) -> Iterator[Model]:
-    """One gradual chain in place of a channel's background, or of its chains as well."""
-    if not problem.priors.robust:
+    """One gradual chain in place of a background, or of a staircase of chains as well."""
+    if not (problem.priors.robust and fit.model.n_gaussian):
         return
     for course in islice(_courses(fit), N_TRIES):
         model, path = revisions.without(fit.model, fit.path, course.stairs)
         values = model.rotation.apply(problem.readings.values)
         residual = starts.tamed(values - model.groups.weights.T @ path.counts)
-        group, level = _traced(problem, model.rotation.undo(residual)[course.channel], course)
+        signal = course.share @ model.rotation.undo(residual)[course.channels]
+        group, level = _traced(problem, signal, course)
         _, dwell = np.unique(level[level % 1 > 0], return_counts=True)
         if len(dwell) and dwell.max() < LANDING * dwell.sum():
             weights = starts.least_squares(residual, level[None])[0]
@@ -61,22 +63,38 @@ def _courses(fit: Refit) -> Iterator[Course]:
     """Those that keep to two levels but pass slowly between them, the clearest first."""
     model, counts, courses = fit.model, fit.path.counts, []
     backgrounds = model.rotation.undo(fit.level * model.background.moves[:, None])
-    all_weights = model.rotation.undo(model.groups.weights[:, : model.n_gaussian].T)
-    for d, (background, weights) in enumerate(zip(backgrounds, all_weights, strict=True)):
-        parts = np.flatnonzero(np.abs(weights) > PART * np.ptp(background + weights @ counts))
-        options: list[list[int]] = [[]] * bool(background.any())
-        options += [parts.tolist()] * bool((model.groups.grades[parts] == 1).any())
-        for stairs in options:
-            level = background + weights[stairs] @ counts[stairs]
-            on, explained = separation.two_levels(level)
-            if explained > separation.TWO_PLATEAUS:
-                courses.append(Course(explained, d, stairs, on, _ramp_length(level, on)))
+    weights = model.rotation.undo(model.groups.weights[:, : model.n_gaussian].T)
+    for channels, share, stairs in _views(model, backgrounds, weights, counts):
+        level = (
+            share @ backgrounds[channels] + share @ weights[channels][:, stairs] @ counts[stairs]
+        )
+        on, explained = separation.two_levels(level)
+        if explained > separation.TWO_PLATEAUS:
+            courses.append(Course(explained, channels, share, stairs, on, _ramp_length(level, on)))
     tried: list[Course] = []
     for course in sorted(courses, key=lambda course: -course.explained):
         rivals = [old.on for old in tried if old.stairs == course.stairs]
         if course.length > SHORTEST_RAMP and signs.is_new(course.on, rivals):
             tried.append(course)
             yield course
+
+
+def _views(
+    model: Model, backgrounds: FloatArray, weights: FloatArray, counts: np.ndarray
+) -> Iterator[tuple[slice, FloatArray, list[int]]]:
+    """Each channel, without and with its chains; then each direction that several chains share."""
+    for d, (background, row) in enumerate(zip(backgrounds, weights, strict=True)):
+        parts = np.flatnonzero(np.abs(row) > PART * np.ptp(background + row @ counts))
+        if background.any():
+            yield slice(d, d + 1), np.ones(1), []
+        if (model.groups.grades[parts] == 1).any():
+            yield slice(d, d + 1), np.ones(1), parts.tolist()
+    pulls = weights.T / model.calm_noise
+    inner = pulls @ weights
+    energy = inner.diagonal()
+    is_in_line = inner**2 > signs.PARALLEL * np.outer(energy, energy)
+    for m in np.flatnonzero((is_in_line @ model.groups.copies > 1) & (len(weights) > 1)):
+        yield slice(len(weights)), pulls[m], np.flatnonzero(is_in_line[m]).tolist()
 
 
 def _ramp_length(signal: FloatArray, on: BoolArray) -> float:
