@@ -16,6 +16,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from measuring import DATA
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
@@ -24,6 +25,7 @@ from sklearn.decomposition import FastICA
 from sklearn_rational import InfiniteFactorialHMM
 from sklearn_rational.datasets import make_on_off_sources
 
+RAMPS = {"one chain switches over 10 steps": 1, "all switch over 10 steps": 4}
 SEEDS = range(5)
 SHAPES = [  # steps, channels, chains, noise
     (2000, 10, 5, 0.5),
@@ -112,16 +114,22 @@ def troubles():
             "a rolling mean of 5 steps": pd.DataFrame(X).rolling(5).mean(),
             "counts": rng.poisson(0.3 + truth @ rng.gamma(0.5, 4, (4, 10))),
         }
+        rare = make_on_off_sources(3000, 6, 4, on_rate=0.005, stay_rate=0.99, random_state=seed)[1]
+        for case, n_slow in RAMPS.items():
+            levels = rare * 1.0
+            levels[:, :n_slow] = uniform_filter1d(levels[:, :n_slow], 10, axis=0)
+            cases[case] = rng.normal(levels @ rng.normal(size=(4, 6)), 0.3)
         for case, series in cases.items():
+            states = rare if case in RAMPS else truth
             start = time.process_time()
             ours = InfiniteFactorialHMM(causal=False, random_state=0).fit_transform(series)
             seconds = time.process_time() - start
             peer = fastica_hmm(pd.DataFrame(series).bfill().to_numpy(float), 4)
             yield {
                 "case": case,
-                "agreement": mean_correlation(truth, ours),
-                "right count": ours.shape == truth.shape,
-                "peer's agreement": mean_correlation(truth, peer),
+                "agreement": mean_correlation(states, ours),
+                "right count": ours.shape == states.shape,
+                "peer's agreement": mean_correlation(states, peer),
                 "seconds": seconds,
             }
 

@@ -15,11 +15,12 @@ from sklearn_rational.factorial.search.objective import Problem
 from sklearn_rational.factorial.search.refit import Refit, new_groups
 from sklearn_rational.factorial.series import Readings
 
-N_TRIES = 3
+N_TRIES, N_TURNS = 3, 2
 MIDDLE = 0.3  # a level within this of half way is taken to be on a ramp
 SHORTEST_RAMP = 3  # steps
 FEWEST_GRADES, MOST_GRADES = 4, 48  # twice as many states must fit in an int8
 GRADE_SIZE = 1.5  # in units of the noise
+FASTEST = 4  # grades a step
 LANDING = 0.7  # with more of its steps at one grade, a ramp is rather a third level
 PART = 0.05  # of a channel's move, that a chain must carry to count as one of its stairs
 
@@ -56,7 +57,11 @@ def ramps(problem: Problem, fit: Refit) -> Iterator[Model]:
                 fraction=np.ones_like(path.fraction),
             )
             trial = problem.refit(*starts.upright(model, path, problem.priors))
-            yield problem.refit(trial.model, trial.path).model
+            trial = problem.refit(trial.model, trial.path)
+            yield trial.model
+            for _ in range(N_TURNS):  # the traced path has taken up the other chains' errors
+                trial = problem.evaluate(trial.model, rethink=True).fit
+            yield trial.model
 
 
 def _courses(fit: Refit) -> Iterator[Course]:
@@ -117,7 +122,9 @@ def _traced(problem: Problem, signal: FloatArray, course: Course) -> tuple[Group
     signal, switches = _scaled(signal, on), np.diff(on, prepend=on[0])
     is_flat = ~maximum_filter1d(switches, int(length))
     noise = np.sqrt(is_flat @ (signal - on) ** 2 / (is_flat.sum() + 1)) + 1e-3
-    grades = int(np.clip(min(length, 1 / (GRADE_SIZE * noise)), FEWEST_GRADES, MOST_GRADES))
+    grades = int(
+        np.clip(min(FASTEST * length, 1 / (GRADE_SIZE * noise)), FEWEST_GRADES, MOST_GRADES)
+    )
     group = new_groups(np.ones((1, 1)), on.mean(), switches.mean() / 2)._replace(
         grades=np.array([grades]), pace=np.full((1, 3), length / (length + grades))
     )
