@@ -62,7 +62,7 @@ class InfiniteFactorialHMM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, St
     noise : {"robust", "gaussian"}, default="robust"
         "robust" allows for what measured series have: spikes, codes such as -999 and, under the
         additive likelihoods, a moving background, shared and uneven noise, runs of varying size,
-        and blurred or held readings. "gaussian" is the published white noise.
+        gradual switches, and blurred or held readings. "gaussian" is the published white noise.
     source_shape : float or "auto", default="auto"
         The tails of the sources under ``likelihood="ica"``: 1 is the paper's Laplace distribution
         and smaller is heavier. "auto" takes the smallest of 0.125, 0.25, 0.5 and 1 that the next
