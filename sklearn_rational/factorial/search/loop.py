@@ -103,7 +103,8 @@ class Search:
                 best = max(best, self.settle(scored, START_TURNS), key=lambda one: one.score)
             elif scored.prospect > best.score - HOPELESS * values.size:
                 scored = self.settle(scored, START_TURNS, best.score)
-                if len(values) > 1 and not signs.is_calm(best.fit):  # too early to tell
+                is_close = abs(scored.score - best.score) < LARGE * self.tolerance(best)
+                if (is_close or len(values) > 1) and not signs.is_calm(best.fit):  # too soon to say
                     best, scored = self.ascend(best)[0], self.ascend(scored)[0]
                 best = max(best, scored, key=lambda scored: scored.score)
         return best

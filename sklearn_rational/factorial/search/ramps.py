@@ -22,6 +22,7 @@ FEWEST_GRADES, MOST_GRADES = 4, 48  # twice as many states must fit in an int8
 GRADE_SIZE = 1.5  # in units of the noise
 FASTEST = 4  # grades a step
 LANDING = 0.7  # with more of its steps at one grade, a ramp is rather a third level
+MOST_LOSS = 0.2  # in the mean log variance of the residual, against the chains that go
 PART = 0.05  # of a channel's move, that a chain must carry to count as one of its stairs
 
 
@@ -41,14 +42,18 @@ def ramps(problem: Problem, fit: Refit) -> Iterator[Model]:
     if not (problem.priors.robust and fit.model.n_gaussian):
         return
     for course in islice(_courses(fit), N_TRIES):
+        variance = starts.tamed(fit.residual).var(axis=1) + 1e-12
         model, path = revisions.without(fit.model, fit.path, course.stairs)
         values = model.rotation.apply(problem.readings.values)
         residual = starts.tamed(values - model.groups.weights.T @ path.counts)
         signal = course.share @ model.rotation.undo(residual)[course.channels]
         group, level = _traced(problem, signal, course)
         _, dwell = np.unique(level[level % 1 > 0], return_counts=True)
-        if len(dwell) and dwell.max() < LANDING * dwell.sum():
-            weights = starts.least_squares(residual, level[None])[0]
+        weights, left = starts.least_squares(residual, level[None])
+        loss = np.log((left.var(axis=1) + 1e-12) / variance).mean()
+        # One channel of many can look like a ramp by chance, which parallel chains do not.
+        is_shared = loss < MOST_LOSS or len(course.share) > 1
+        if is_shared and len(dwell) and dwell.max() < LANDING * dwell.sum():
             groups = model.groups.join(group._replace(weights=weights[:1]))
             model = model._replace(groups=groups, baseline=weights[1])
             path = path._replace(
