@@ -22,7 +22,7 @@ REACH, LARGE = 20, 4
 CATCH_UP = 3  # a model may yet gain this many times what its last refit did
 HOPELESS = 0.5  # nats a cell behind the best start
 START_TURNS, TRIAL_TURNS = 5, 2
-SLOWER_DRAWS = 6  # EM on drawn paths may need this many times the turns
+DRAWN_START_TURNS = 30  # EM on drawn paths is slow to leave a poor start
 
 Kind = Callable[[Problem, Refit], Iterator[Model]]
 KINDS: tuple[Kind, ...] = (
@@ -70,7 +70,7 @@ class Search:
 
     def settle(self, current: Scored, n_turns: int, rival: float = -np.inf) -> Scored:
         """Decode and refit in turn, while the score rises fast enough to catch up with a rival."""
-        for turn in range(n_turns * (SLOWER_DRAWS if self.problem.n_draws else 1)):
+        for turn in range(n_turns):
             new = self.evaluate(current.fit.model, rethink=turn == 0)
             rise = new.score - current.score
             if rise > 0:
@@ -97,7 +97,7 @@ class Search:
             others.append(starts.from_pulses(self.problem))
         found += [self.evaluate(model, rethink=True) for model in filter(None, others)]
         found.sort(key=lambda scored: -scored.prospect)
-        best = self.settle(found[0], START_TURNS)
+        best = self.settle(found[0], DRAWN_START_TURNS if self.problem.n_draws else START_TURNS)
         for scored in found[1:]:
             if signs.is_still(best.fit) and signs.is_patchwork(best.fit):
                 best = max(best, self.settle(scored, START_TURNS), key=lambda one: one.score)
