@@ -9,6 +9,7 @@ hmmlearn's. Each job reads series/NAME.npz in the folder that SKLEARN_RATIONAL_D
 import logging
 import sys
 import time
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -115,13 +116,14 @@ def faults():
 
 def spikes():
     """R² of the animal's position in the second half; trivially, from the counts themselves."""
-    for name, X, position in recordings("spikes"):
+    for (name, X, position), seed in product(recordings("spikes"), range(10)):
         (train, test), (known, unknown) = (
             np.array_split(X.astype(int), 2),
             np.array_split(position, 2),
         )
         ours, peer = chains(output="proba"), ordinary(10, hmm.PoissonHMM, "l")
-        row = fit_both(name, ours, train, peer, train)
+        ours.random_state = peer.random_state = seed  # both vary much with it
+        row = fit_both(f"{name}, seed {seed}", ours, train, peer, train)
         peer.lambdas_ += 1e-3  # a cell that was silent may fire later
         peer.startprob_[:] = 0.1
         decoders = {"ours": ours.transform, "HMM": peer.predict_proba, "trivial": np.asarray}
