@@ -53,10 +53,8 @@ def smooth_sources(readings: Readings, model: Model | SourceModel, proba: bool) 
         return propagation.smooth_sources(readings, model).sources
     if not proba:
         return _best_levels(readings, model)
-    sources, is_gradual = (
-        decoding.on_probabilities(readings, model),
-        model.groups.untied().grades > 1,
-    )
+    sources = decoding.on_probabilities(readings, model)
+    is_gradual = model.groups.untied().grades > 1
     if is_gradual.any():
         sources[is_gradual] = _best_levels(readings, model)[is_gradual]
     return sources

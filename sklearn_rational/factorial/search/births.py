@@ -70,7 +70,7 @@ def restarts(problem: Problem, fit: Refit) -> Iterator[Model]:
     if n < 2 or not (len(model.rotation.mirrors) or model.background.moves.any()):
         return
     signal = model.rotation.apply(problem.readings.values).copy()
-    signal[:n] -= fit.level * model.background.moves[:, None]
+    signal[:n] -= fit.level
     signal = starts.tamed(signal)
     states = starts.separate(problem, signal, problem.readings.starts)
     old = list(fit.path.counts > 0)
@@ -84,7 +84,7 @@ def restarts(problem: Problem, fit: Refit) -> Iterator[Model]:
 
 def shifts(problem: Problem, fit: Refit) -> Iterator[Model]:
     """Slow chains, from a background that keeps to two levels."""
-    levels = fit.model.rotation.undo(fit.level * fit.model.background.moves[:, None])
+    levels = fit.model.rotation.undo(fit.level)
     splits, trials = [separation.two_levels(level) for level in levels], []
     tried: list[BoolArray] = []
     for d in np.argsort([-explained for _, explained in splits], kind="stable")[:N_SHIFTS]:

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 from sklearn_rational._compile import kernel
 from sklearn_rational._typing import FloatArray
+from sklearn_rational.factorial.search.spectra import window_sums
 
 PRIOR_ODDS = 0.25  # of such a chain
 SIZES = (-1.4, -1.0, -0.7, -0.5, 0.5, 0.7, 1.0, 1.4)  # in units of the noise, equally likely
@@ -34,9 +35,7 @@ def log_ratio(errors: FloatArray, size: float, on_rate: float, off_rate: float) 
 
 
 def _slowest_direction(errors: FloatArray) -> FloatArray:
-    n_windows = errors.shape[1] // WINDOW
-    sums = errors[:, : n_windows * WINDOW].reshape(len(errors), n_windows, WINDOW).sum(axis=2)
-    return np.linalg.svd(sums, full_matrices=False)[0][:, 0]
+    return np.linalg.svd(window_sums(errors, WINDOW), full_matrices=False)[0][:, 0]
 
 
 def log_odds_of_faint_chain(errors: FloatArray) -> float:

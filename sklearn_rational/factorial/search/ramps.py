@@ -17,6 +17,7 @@ from sklearn_rational.factorial.series import Readings
 
 N_TRIES, N_TURNS = 3, 2
 MIDDLE = 0.3  # a level within this of half way is taken to be on a ramp
+USUAL = 0.6  # the quantile of the passages between the levels that stands for them
 SHORTEST_RAMP = 3  # steps
 FEWEST_GRADES, MOST_GRADES = 4, 48  # twice as many states must fit in an int8
 GRADE_SIZE = 1.5  # in units of the noise
@@ -72,7 +73,7 @@ def ramps(problem: Problem, fit: Refit) -> Iterator[Model]:
 def _courses(fit: Refit) -> Iterator[Course]:
     """Those that keep to two levels but pass slowly between them, the clearest first."""
     model, counts, courses = fit.model, fit.path.counts, []
-    backgrounds = model.rotation.undo(fit.level * model.background.moves[:, None])
+    backgrounds = model.rotation.undo(fit.level)
     weights = model.rotation.undo(model.groups.weights[:, : model.n_gaussian].T)
     for channels, share, stairs in _views(model, backgrounds, weights, counts):
         level = (
@@ -112,7 +113,7 @@ def _ramp_length(signal: FloatArray, on: BoolArray) -> float:
     offset = _scaled(signal, on) - 0.5
     near = np.flatnonzero(np.abs(offset) > MIDDLE)
     passages = np.diff(near)[np.diff(offset[near] > 0)] - 1
-    return float(np.quantile(passages, 0.6)) / (2 * MIDDLE)
+    return float(np.quantile(passages, USUAL)) / (2 * MIDDLE)
 
 
 def _scaled(signal: FloatArray, on: BoolArray) -> FloatArray:

@@ -26,7 +26,7 @@ class Refit(NamedTuple):
     evidence: FloatArray  # (groups,), the nats that would be lost with a weight of zero
     residual: FloatArray  # (channels, steps), readings less baseline and load; NaN at spikes
     errors: FloatArray  # (channels, steps), the standardised innovations
-    level: FloatArray  # (Gaussian channels, steps), the smoothed background
+    level: FloatArray  # (Gaussian channels, steps), the smoothed background; 0 where none moves
 
 
 def oriented(model: Model, path: Path, flipped: BoolArray) -> tuple[Model, Path]:
@@ -96,6 +96,7 @@ def refit(readings: Readings, model: Model, path: Path, priors: Priors, rethink:
     log_likelihood -= is_seen.sum(axis=1) @ (np.log(2 * np.pi) / 2 + np.log(model.rotation.unit))
     log_likelihood += readings.log_spike[path.regime == n_regimes].sum()
     log_occam = log_weights.sum() - regression.cost(background).sum()
+    level *= background.moves[:, None]
     log_occam -= background_cost(regression, level, path.counts)
     log_occam -= np.count_nonzero(model.rotation.mirrors) * np.log(len(starts)) / 2
     errors = fit.innovation / np.sqrt(fit.variance)

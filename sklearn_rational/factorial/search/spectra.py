@@ -83,6 +83,12 @@ def filled(residual: FloatArray) -> FloatArray:
     return signal
 
 
+def window_sums(errors: FloatArray, window: int) -> FloatArray:
+    """Each channel's sums over whole windows that do not overlap."""
+    n = errors.shape[1] // window
+    return errors[:, : n * window].reshape(len(errors), n, window).sum(axis=2)
+
+
 def shared_factors(errors: FloatArray) -> Rotation | None:
     """A rotation that gives each factor of ``errors`` (channels, steps) a channel of its own.
 
@@ -95,16 +101,13 @@ def shared_factors(errors: FloatArray) -> Rotation | None:
         return None
     spread = errors.std(axis=1) + 1e-12
     errors /= spread[:, None]
-    directions, own = (
-        _main_directions(errors, min(MOST_FACTORS, n_channels - 1)),
-        np.ones(n_channels),
-    )
+    directions = _main_directions(errors, min(MOST_FACTORS, n_channels - 1))
     if not directions.size:
         return None
     errors /= np.sqrt(n_steps)
     if n_channels <= FEW_CHANNELS:  # a square root of the covariance is then quicker to work with
         errors = np.linalg.qr(errors.T)[1].T
-    shared = np.zeros(n_channels)
+    own, shared = np.ones(n_channels), np.zeros(n_channels)
     for turn in range(MOST_FACTOR_TURNS):  # maximum likelihood factor analysis
         if turn:
             own = np.maximum(own * np.clip((1 - shared) / own, 0.3, 3) ** 1.5, 1e-6).clip(max=1)
@@ -130,7 +133,7 @@ def lingering_factors(residual: FloatArray, noise: FloatArray) -> Rotation | Non
     n_means, unit = errors.shape[1] // SLOW, np.sqrt(noise[mixed])
     if len(mixed) < 2 or n_means < FEWEST_STEPS:
         return None
-    means = errors[:, : n_means * SLOW].reshape(len(mixed), n_means, SLOW).sum(axis=2)
+    means = window_sums(errors, SLOW)
     means /= unit[:, None] * np.sqrt(SLOW)
     directions = _main_directions(means, min(MOST_FACTORS + 1, len(mixed)))
     if not 0 < directions.shape[1] <= MOST_FACTORS:
@@ -180,7 +183,7 @@ def is_white(errors: FloatArray) -> bool:
     n_channels, n_steps = errors.shape
     for window in (1, SLOW):
         n = n_steps // window
-        means = errors[:, : n * window].reshape(n_channels, n, window).sum(axis=2)
+        means = window_sums(errors, window)
         gram = means @ means.T if n_channels < n else means.T @ means
         edge = (1 + np.sqrt(n_channels / max(n, 1)) + 1.3 / np.sqrt(max(n, 1))) ** 2
         if n and np.linalg.eigvalsh(gram)[-1] > edge * n * window:
